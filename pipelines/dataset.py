@@ -14,6 +14,8 @@ from normdnn_keras.pipelines.arrow_files import Arrays, concatenate, read_arrays
 from normdnn_keras.pipelines.splits import Split, draw
 
 _WINDOW_CELLS = 2**24
+_SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
+"""A small window stays in the cache, but has to take enough from each shard to pay for a visit."""
 _RANGES_PER_WINDOW = 4
 
 
@@ -81,7 +83,7 @@ class EncodedData(DataFolder):
 
     def training_sample(self, rows: int) -> Arrays:
         """At most so many training rows, drawn at random and weighted as `batches` are."""
-        return self._weighted(select(next(self.shuffled(0)), slice(rows)), "train")
+        return self._weighted(next(rebatch(self.shuffled(0), rows)), "train")
 
     def shuffled(self, seed: int) -> Iterator[Arrays]:
         """The training rows in a random order, a window of bounded size at a time.
@@ -90,9 +92,9 @@ class EncodedData(DataFolder):
         shard, so it is a fair sample of the whole log even if the log was sorted.
         """
         cells = self.rows("train") * sum(f.id_slots + f.value_slots for f in self.fields)
-        windows = -(-cells // _WINDOW_CELLS)
-        count = windows * _RANGES_PER_WINDOW
         files = self._files("train")
+        windows = -(-cells // min(_WINDOW_CELLS, _SHARD_CELLS * max(_LEAST_SHARDS, len(files))))
+        count = windows * _RANGES_PER_WINDOW
         for ranges in np.random.default_rng(seed).permutation(count).reshape(windows, -1):
             pieces = []
             for shard in map(read_arrays, files):

@@ -15,6 +15,7 @@ class TrainConfig(Settings):
         batch_size: By default a hundredth of the training rows, from 64 to 1,000.
         loss: `squared` is half the squared error, on the labels' own scale.
         reduction: Whether a batch's losses are averaged or summed.
+        precision: The type in which the hidden dense layers multiply. The model stays float32.
         table_l2: Adds this times the sum of the embedding tables' squares to the loss. By default
             it is `table_prior` over the number of training rows, so that it fades as data grows.
         clip_norm: Limits the norm of all gradients together.
@@ -39,6 +40,7 @@ class TrainConfig(Settings):
     reduction: Literal["mean", "sum"] = "mean"
     optimizer: Literal["adam", "adagrad"] = "adam"
     learning_rate: float = Field(1e-3, gt=0)
+    precision: Literal["float32", "bfloat16"] = "float32"
     table_l2: float | None = Field(None, ge=0)
     table_prior: float = Field(0.0, ge=0)
     clip_norm: float | None = Field(None, gt=0)

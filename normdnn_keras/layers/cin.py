@@ -64,6 +64,8 @@ def _distinct_pairs(x: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
     """The products of `x`'s rows up to half way round from each other, and their summed weights."""
     fields = x.shape[0]
     shifts = fields // 2 + 1
+    # Without a product in between, XLA repeats the transposition that made `x` for every shift.
+    x = ops.matmul(ops.eye(fields, dtype=x.dtype), x)
     twice = ops.concatenate([x, x])
     products = ops.concatenate([x * twice[shift : shift + fields] for shift in range(shifts)])
     shift, i = np.divmod(np.arange(shifts * fields, dtype="int32"), fields)

@@ -33,9 +33,8 @@ class Norm(keras.layers.Layer):
 
     def _centre_and_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """`x - mean` and `1 / sqrt(variance + epsilon)` over the last axis."""
-        centred = x - ops.mean(x, axis=-1, keepdims=True)
-        variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
-        return centred, ops.rsqrt(variance + self.epsilon)
+        mean, variance = _moments(x, axis=-1)
+        return x - mean, ops.rsqrt(variance + self.epsilon)
 
     def _add(self, name: str, shape: Shape, initializer: str, **kwargs: Any) -> keras.Variable:
         return self.add_weight(
@@ -47,6 +46,12 @@ class Norm(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"epsilon": self.epsilon}
+
+
+def _moments(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The variance's slope in the mean is zero, so training need not compute it."""
+    mean = ops.mean(x, axis, keepdims=True)
+    return mean, ops.mean(ops.square(x - ops.stop_gradient(mean)), axis, keepdims=True)
 
 
 def _check_width(width: int) -> None:
@@ -139,16 +144,14 @@ class BatchNorm(Norm):
         if not (training and self.trainable):
             return super().call(x)
         x = ops.cast(x, "float32")
-        mean = ops.mean(x, axis=0)
-        centred = x - mean
-        variance = ops.mean(ops.square(centred), axis=0)
+        mean, variance = (moment[0] for moment in _moments(x, axis=0))
         batches = self.batches + 1.0
         share = ops.maximum(1.0 / batches, 1.0 - self.momentum)
         self.batches.assign(batches)
         for moving, latest in ((self.moving_mean, mean), (self.moving_variance, variance)):
             moving.assign(moving * (1.0 - share) + ops.stop_gradient(latest) * share)
         scale = ops.rsqrt(variance + self.epsilon) * self.gain
-        return ops.cast(centred * scale + self.bias, self.compute_dtype)
+        return ops.cast((x - mean) * scale + self.bias, self.compute_dtype)
 
     def scale_and_shift(self) -> tuple[Tensor, Tensor]:
         """At inference the layer is `x * scale + shift`."""

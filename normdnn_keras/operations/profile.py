@@ -11,14 +11,14 @@ from normdnn_keras.metrics import weight_below
 from normdnn_keras.operations import held_out
 from normdnn_keras.operations.slices import id_fields
 from normdnn_keras.pipelines.arrow_files import Arrays
-from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.dataset import EncodedData, rebatch
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, MISSING_ID, UNSEEN_ID
 
 SHIFT, MISSING_CHANGE, UNSEEN_RISE, LABEL_CHANGE = 0.25, 0.05, 0.1, 0.2
 """Past these, and past what chance explains, a difference is an alert."""
 
 _ERRORS = 3
-_VALID_ROWS = 200_000
+_SAMPLE_ROWS = 200_000
 _MOST_BINS, _ROWS_PER_BIN = 100, 50
 
 
@@ -87,11 +87,11 @@ class Reference:
 
     def __init__(self, data: EncodedData) -> None:
         self._data = data
-        rows = next(data.shuffled(0))
+        rows = next(rebatch(data.shuffled(0), _SAMPLE_ROWS))
         kept = data.summary.splits["train"].negative_rate
         rows["weight"] = rows.get("weight", 1) * np.where(rows["label"] > 0, 1, 1 / kept)
         self._training = Profile(data.fields, [rows])
-        self._valid = Profile(data.fields, held_out.sample(data, "valid", _VALID_ROWS))
+        self._valid = Profile(data.fields, held_out.sample(data, "valid", _SAMPLE_ROWS))
 
     def compare(self, new: Profile) -> dict[str, Any]:
         """`mean_label` and each of the `fields` as `[training, new]` pairs, and the `alerts`."""

@@ -1,5 +1,6 @@
 """A functional model cut in two at its table lookups."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -7,10 +8,15 @@ import keras
 from normdnn_keras.layers import TableLookup
 
 
-def cut_at_lookups(model: keras.Model) -> tuple[keras.Model | None, list[TableLookup], keras.Model]:
+def cut_at_lookups(
+    model: keras.Model, stand_in: Callable[[keras.Layer], keras.Layer] = lambda layer: layer
+) -> tuple[keras.Model | None, list[TableLookup], keras.Model]:
     """The model below the lookups, the lookups, and the model above them. All share its layers.
 
     The lower model gives each lookup's row numbers. The upper takes their outputs as `found_<i>`.
+
+    Args:
+        stand_in: Gives the layer to call in each layer's place.
     """
     lookups: list[TableLookup] = []
     rows, found = [], {}
@@ -25,7 +31,7 @@ def cut_at_lookups(model: keras.Model) -> tuple[keras.Model | None, list[TableLo
         return output
 
     # Cutting a graph rewires its inputs, after which the model itself could not be saved.
-    twin = keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
+    twin = keras.models.clone_model(model, clone_function=stand_in, call_function=call)
     if not lookups:
         return None, [], twin
     return _between(twin.input, rows), lookups, _between(twin.input | found, twin.outputs[0])

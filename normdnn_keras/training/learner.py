@@ -7,10 +7,11 @@ import tensorflow as tf
 
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.layers import FieldAttention
-from normdnn_keras.pipelines.arrow_files import Arrays
 from normdnn_keras.training.cutting import cut_at_lookups
+from normdnn_keras.training.feeding import Feed, Feeder, Rows
 from normdnn_keras.training.objective import Objective
-from normdnn_keras.training.optimizer import Optimizer, Tensors
+from normdnn_keras.training.optimizer import Optimizer, Tensors, Touched
+from normdnn_keras.training.rounding import rounded
 
 
 def default_strategy() -> tf.distribute.Strategy | None:
@@ -22,9 +23,9 @@ def default_strategy() -> tf.distribute.Strategy | None:
 class Learner:
     """Trains an ordinary functional model, cut in two at its table lookups.
 
-    The network above the cut, which XLA usually compiles, gets the batch's rows of each table as
-    inputs, so that no gradient has a table's size. The weights live on one device; a strategy's
-    replicas each get a share of the batch, and return gradients.
+    The network above the cut gets the batch's rows of each table as inputs, so that no gradient
+    has a table's size. The weights live on one device; a strategy's replicas each get a share of
+    the batch, and return gradients. Without a strategy, XLA compiles the whole loop of steps.
     """
 
     def __init__(
@@ -35,7 +36,10 @@ class Learner:
         strategy: tf.distribute.Strategy | None = None,
     ) -> None:
         self._config, self._objective, self._strategy = config, objective, strategy
-        self._rows, lookups, self._network = cut_at_lookups(model)
+        rows, lookups, self._network = cut_at_lookups(
+            model, rounded if config.precision == "bfloat16" else lambda layer: layer
+        )
+        self.feeder = Feeder(rows, [layer.rows for layer in lookups])
         self._tables = [layer.table.value for layer in lookups]
         self._dense = [weight.value for weight in self._network.trainable_variables]
         self._state = [weight.value for weight in self._network.non_trainable_variables]
@@ -43,42 +47,45 @@ class Learner:
         # On a CPU, XLA's many small products make attention slower than TensorFlow's own ops.
         attends = any(isinstance(layer, FieldAttention) for layer in model.layers)
         compiled = bool(tf.config.list_logical_devices("GPU")) or not attends
-        self._gradients = tf.function(
-            self._compute_gradients, jit_compile=compiled, autograph=False
+        self._look_up, self._update, self._gradients, self._steps = (
+            tf.function(function, jit_compile=compiles, autograph=False)
+            for function, compiles in (
+                (self._read_tables, True),
+                (self._apply, True),
+                (self._compute_gradients, compiled),
+                (self._run_steps, compiled and strategy is None),
+            )
         )
-        self._steps = tf.function(self._run_steps, autograph=False)
 
-    def train(self, batches: Arrays) -> float:
-        """Takes a step on each batch of arrays `[steps, B, ...]`, and returns the mean loss."""
-        specs = {name: tf.TensorSpec((None, *x.shape[1:]), x.dtype) for name, x in batches.items()}
-        return float(self._steps.get_concrete_function(specs)(batches))
+    def train(self, feed: Feed) -> float:
+        """Takes a step on each batch of what `feeder` made, and returns the mean loss."""
+        return float(self._steps(tf.constant(feed.steps), feed.batches, feed.rows)) / feed.steps
 
-    def _run_steps(self, batches: dict[str, tf.Tensor]) -> tf.Tensor:
-        count = tf.shape(batches["label"])[0]
-        _, total = tf.while_loop(
-            lambda i, _: i < count,
-            lambda i, total: (
-                i + 1,
-                total + self._take_step({n: x[i] for n, x in batches.items()}),
-            ),
-            (0, 0.0),
-            parallel_iterations=1,
-        )
-        return total / tf.cast(count, tf.float32)
+    def _run_steps(self, count: tf.Tensor, *stacked: Any) -> tf.Tensor:
+        def step(i: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return i + 1, total + self._take_step(*tf.nest.map_structure(lambda x: x[i], stacked))
 
-    def _take_step(self, batch: dict[str, tf.Tensor]) -> tf.Tensor:
-        rows = (
-            tf.nest.flatten(self._rows({n: batch[n] for n in self._rows.input}))
-            if self._rows
-            else []
-        )
-        found = [table.sparse_read(ids) for table, ids in zip(self._tables, rows, strict=True)]
+        return tf.while_loop(lambda i, _: i < count, step, (0, 0.0), parallel_iterations=1)[1]
+
+    def _take_step(self, batch: dict[str, tf.Tensor], rows: list[Rows]) -> tf.Tensor:
+        read, found = self._look_up(rows)
         loss, dense, by_cell, state = self._shared_gradients(batch, found)
         for variable, value in zip(self._state, state, strict=True):
             variable.assign(value)
-
-        self.optimizer.apply(dense, rows, by_cell)
+        self._update(dense, rows, read, by_cell)
         return loss
+
+    def _read_tables(self, rows: list[Rows]) -> tuple[Tensors, Tensors]:
+        """Each table's distinct rows, and its row for each cell."""
+        read = [tf.gather(t, own.distinct) for t, own in zip(self._tables, rows, strict=True)]
+        return read, [tf.gather(x, own.places) for x, own in zip(read, rows, strict=True)]
+
+    def _apply(self, dense: Tensors, rows: list[Rows], read: Tensors, by_cell: Tensors) -> None:
+        touched = [
+            Touched(own.distinct, x, tf.math.unsorted_segment_sum(cells, own.places, x.shape[0]))
+            for own, x, cells in zip(rows, read, by_cell, strict=True)
+        ]
+        self.optimizer.apply(dense, touched)
 
     def _shared_gradients(self, batch: dict[str, tf.Tensor], found: Tensors) -> Any:
         """The loss, the dense weights' and the rows' gradients, and the layers' new state."""

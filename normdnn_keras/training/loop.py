@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,13 @@ from normdnn_keras.config import TrainConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.arrow_files import Arrays, select
 from normdnn_keras.pipelines.dataset import EncodedData, rebatch
+from normdnn_keras.pipelines.read_ahead import read_ahead
 from normdnn_keras.pipelines.splits import draw
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.training.checkpoint import Checkpoint
 from normdnn_keras.training.defaults import usual_patience
 from normdnn_keras.training.evaluation import BATCH_ROWS, Scorer
+from normdnn_keras.training.feeding import Feed
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.stream import Stream
 from normdnn_keras.training.weights import Copy
@@ -85,7 +87,7 @@ class Training:
         self._compiled: set[bool] = set()
         # Averaging and a deferred penalty pass over whole tables, so larger ones wait longer.
         self._stride = max(8, model.count_params() // (125 * self._stream.batch_size))
-        self._steps_per_call = max(1, 16_384 // self._stream.batch_size)
+        self._steps_per_call = min(self._stride, max(1, 16_384 // self._stream.batch_size))
 
     def run(self) -> History:
         history, steps = self._history, self._stream.steps
@@ -121,18 +123,20 @@ class Training:
 
     def _train(self, batches: Iterator[Arrays], steps: int, bar: Any) -> float:
         """Takes some steps, and returns their mean loss."""
-        total = 0.0
-        for first in range(0, steps, self._stride):
-            count = min(self._stride, steps - first)
-            for taken in range(0, count, self._steps_per_call):
-                size = min(self._steps_per_call, count - taken)
-                with self._timed(size):
-                    total += size * self._call(batches, size)
-                bar.update(size)
-            with self._timed(0):
-                self._learner.optimizer.catch_up(count)
-                if self._average:
-                    self._average.blend(self._share(count))
+        strides = _cut(steps, self._stride)
+        sizes = [size for count in strides for size in _cut(count, self._steps_per_call)]
+        feeder, total = self._learner.feeder, 0.0
+        feeds = (feeder(list(islice(batches, size)), self._steps_per_call) for size in sizes)
+        with closing(read_ahead(feeds)) as ready:
+            for count in strides:
+                for size in _cut(count, self._steps_per_call):
+                    with self._timed(size):
+                        total += size * self._call(next(ready))
+                    bar.update(size)
+                with self._timed(0):
+                    self._learner.optimizer.catch_up(count)
+                    if self._average:
+                        self._average.blend(self._share(count))
         return total / steps
 
     @contextmanager
@@ -145,12 +149,11 @@ class Training:
             self._history.timed_seconds += time.perf_counter() - start
         self._compiled.add(bool(steps))
 
-    def _call(self, batches: Iterator[Arrays], steps: int) -> float:
+    def _call(self, feed: Feed) -> float:
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        taken = list(islice(batches, steps))
-        loss = self._learner.train({name: np.stack([b[name] for b in taken]) for name in taken[0]})
-        self._history.step += steps
+        loss = self._learner.train(feed)
+        self._history.step += feed.steps
         if not math.isfinite(loss):
             raise NormDNNError(
                 f"Training diverged by step {self._history.step:,}: the loss is {loss}. "
@@ -180,6 +183,10 @@ class Training:
                 rate = self._learner.optimizer.learning_rate
                 rate.assign(rate * self._config.plateau_factor)
         return _describe(check)
+
+
+def _cut(total: int, most: int) -> list[int]:
+    return [min(most, total - start) for start in range(0, total, most)]
 
 
 def merit(check: dict[str, Any], config: TrainConfig) -> float:

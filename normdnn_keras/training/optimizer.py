@@ -5,6 +5,7 @@ Keras's optimizers pass over every row of a table at every step.
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,14 @@ WHOLE_TABLES = 2**20
 """Penalized tables of up to this many numbers are updated whole."""
 
 _BETA_1, _BETA_2, _EPSILON, _FIRST_SUM = 0.9, 0.999, 1e-8, 1e-8
+
+
+class Touched(NamedTuple):
+    """A table's distinct rows in one batch. Those whose number is past its end are ignored."""
+
+    numbers: tf.Tensor
+    values: tf.Tensor
+    gradient: tf.Tensor
 
 
 class Optimizer:
@@ -47,8 +56,11 @@ class Optimizer:
         }
         self._step = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.learning_rate = tf.Variable(config.learning_rate, dtype=tf.float32, trainable=False)
-        self._update_whole = tf.function(self._whole_update, jit_compile=True, autograph=False)
-        self._shrink = tf.function(self._shrinking, jit_compile=True, autograph=False)
+        # Compiled as one function, these two would copy the tables.
+        self._catching_up = [
+            tf.function(part, jit_compile=True, autograph=False)
+            for part in (self._add_pull, self._shrink)
+        ]
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -70,34 +82,29 @@ class Optimizer:
             for number, (weight, slot) in enumerate(pairs):
                 slot.assign(carry(weight, saved[f"arr_{number}"]))
 
-    def apply(self, dense: Tensors, rows: Tensors, by_cell: Tensors) -> None:
-        """One step, given each table's row numbers `[B, n]` and their gradients `[B, n, width]`."""
+    def apply(self, dense: Tensors, touched: list[Touched]) -> None:
+        """One step. It has to run under XLA, whose scatters skip the numbers out of range."""
         step = tf.cast(self._step.assign_add(1), tf.float32)
-        cells = [
-            (table, tf.reshape(ids, [-1]), tf.reshape(gradient, [-1, table.shape[1]]))
-            for table, ids, gradient in zip(self._tables, rows, by_cell, strict=True)
-        ]
+        tables = list(zip(self._tables, touched, strict=True))
         if len(self._whole) > len(self._dense):
-            sums = [tf.math.unsorted_segment_sum(g, ids, table.shape[0]) for table, ids, g in cells]
-            self._update_whole(dense + sums, step, 0.0)
-            return
-        touched = []
-        for table, ids, gradient in cells:
-            distinct, places = tf.unique(ids)
-            touched.append(
-                (table, distinct, tf.math.unsorted_segment_sum(gradient, places, tf.size(distinct)))
-            )
-        clipping = self._config.clip_norm is not None
-        scale = self._update_whole(
-            dense, step, _squares([g for _, _, g in touched]) if clipping else 0.0
-        )
-        for table, ids, gradient in touched:
-            self._update_rows(table, ids, gradient * scale if clipping else gradient, step)
+            spread = [tf.scatter_nd(x.numbers[:, None], x.gradient, t.shape) for t, x in tables]
+            dense = dense + [
+                g + self._penalty * t for g, t in zip(spread, self._tables, strict=True)
+            ]
+            tables = []
+        scale, limit = 1.0, self._config.clip_norm
+        if limit is not None:
+            norm = tf.linalg.global_norm(dense + [rows.gradient for _, rows in tables])
+            scale = limit / tf.maximum(norm, limit)
+        for weight, gradient in zip(self._whole, dense, strict=True):
+            self._update_whole(weight, gradient * scale, step)
+        for table, rows in tables:
+            self._update_rows(table, rows._replace(gradient=rows.gradient * scale), step)
 
     def catch_up(self, steps: int) -> None:
         """Applies a deferred penalty for the last steps. This passes over the whole tables."""
-        if self._deferred:
-            self._shrink(tf.constant(steps, tf.float32), tf.cast(self._step, tf.float32))
+        for part in self._catching_up if self._deferred else ():
+            part(tf.constant(steps, tf.float32))
 
     def _pace(self, square: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """How far a weight moves for each unit of gradient."""
@@ -116,50 +123,32 @@ class Optimizer:
         mean = _BETA_1 * slots[1] + (1 - _BETA_1) * gradient
         return mean * (1 / (1 - _BETA_1**step)) * self._pace(square, step), [square, mean]
 
-    def _whole_update(
-        self, gradients: Tensors, step: tf.Tensor, other_squares: tf.Tensor
-    ) -> tf.Tensor:
-        """Returns the factor by which the gradients were clipped."""
-        gradients = [
-            gradient + self._penalty * weight if index >= len(self._dense) else gradient
-            for index, (gradient, weight) in enumerate(zip(gradients, self._whole, strict=True))
-        ]
-        scale, limit = tf.constant(1.0), self._config.clip_norm
-        if limit is not None:
-            scale = limit / tf.maximum(tf.sqrt(other_squares + _squares(gradients)), limit)
-        for weight, gradient in zip(self._whole, gradients, strict=True):
-            slots = self._slots[weight.ref()]
-            change, values = self._rule(gradient * scale, slots, step)
-            weight.assign_sub(change)
-            for slot, value in zip(slots, values, strict=True):
-                slot.assign(value)
-        return scale
+    def _update_whole(self, weight: tf.Variable, gradient: tf.Tensor, step: tf.Tensor) -> None:
+        slots = self._slots[weight.ref()]
+        change, values = self._rule(gradient, slots, step)
+        weight.assign_sub(change)
+        for slot, value in zip(slots, values, strict=True):
+            slot.assign(value)
 
-    def _update_rows(
-        self, table: tf.Variable, ids: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor
-    ) -> None:
+    def _update_rows(self, table: tf.Variable, rows: Touched, step: tf.Tensor) -> None:
         slots = self._slots[table.ref()]
         if self._deferred and self._adam:
             slots = slots[:1]
-            values = [slots[0].sparse_read(ids) + (1 - _BETA_2) * tf.square(gradient)]
-            change = gradient * self._pace(values[0], step)
+            values = [tf.gather(slots[0], rows.numbers) + (1 - _BETA_2) * tf.square(rows.gradient)]
+            change = rows.gradient * self._pace(values[0], step)
         else:
-            change, values = self._rule(gradient, [slot.sparse_read(ids) for slot in slots], step)
-        # The rows are distinct, and overwriting them takes no locks where subtracting would.
-        for variable, value in zip(
-            [table, *slots], [table.sparse_read(ids) - change, *values], strict=True
-        ):
-            variable.scatter_update(tf.IndexedSlices(value, ids))
+            before = [tf.gather(slot, rows.numbers) for slot in slots]
+            change, values = self._rule(rows.gradient, before, step)
+        for variable, value in zip([table, *slots], [rows.values - change, *values], strict=True):
+            variable.scatter_nd_update(rows.numbers[:, None], value)
 
-    def _shrinking(self, steps: tf.Tensor, step: tf.Tensor) -> None:
+    def _add_pull(self, steps: tf.Tensor) -> None:
         for table in self._tables:
             slot, pull = self._slots[table.ref()][0], tf.square(self._penalty * table)
             kept = _BETA_2**steps
-            square = kept * slot + (1 - kept) * pull if self._adam else slot + steps * pull
-            shrunk = table * tf.exp(-steps * self._penalty * self._pace(square, step))
-            slot.assign(square)
-            table.assign(shrunk)
+            slot.assign(kept * slot + (1 - kept) * pull if self._adam else slot + steps * pull)
 
-
-def _squares(tensors: Tensors) -> tf.Tensor:
-    return tf.add_n([0.0, *(tf.reduce_sum(tf.square(tensor)) for tensor in tensors)])
+    def _shrink(self, steps: tf.Tensor) -> None:
+        for table in self._tables:
+            pace = self._pace(self._slots[table.ref()][0], tf.cast(self._step, tf.float32))
+            table.assign(table * tf.exp(-steps * self._penalty * pace))

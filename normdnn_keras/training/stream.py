@@ -1,7 +1,6 @@
 """The batches of each epoch, as a function of the seed, so that training can resume anywhere."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, count, islice
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.arrow_files import Arrays
 from normdnn_keras.pipelines.dataset import EncodedData, rebatch
+from normdnn_keras.pipelines.read_ahead import read_ahead
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
 from normdnn_keras.training.defaults import usual_batch
 
@@ -26,7 +26,7 @@ class Stream:
 
     def epoch(self, number: int, first_step: int = 0) -> Iterator[Arrays]:
         seeds = (self._seed(number, again) for again in count())
-        windows = _ahead(chain.from_iterable(map(self._windows, seeds)))
+        windows = read_ahead(chain.from_iterable(map(self._windows, seeds)))
         return islice(rebatch(windows, self.batch_size), first_step, self.steps)
 
     def _seed(self, *numbers: int) -> int:
@@ -66,13 +66,3 @@ class Stream:
                 if field.value_slots and field.kind != "sparse":
                     window["values"][chosen, value_slot : value_slot + field.value_slots] = 0
             id_slot, value_slot = id_slot + field.id_slots, value_slot + field.value_slots
-
-
-def _ahead(windows: Iterator[Arrays]) -> Iterator[Arrays]:
-    """Prepares the next window while this one is trained on."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, windows)
-        while True:
-            window = coming.result()
-            coming = pool.submit(next, windows)
-            yield window

@@ -12,6 +12,7 @@ class Copy:
     def __init__(self, weights: Sequence[tf.Variable]) -> None:
         self._weights = weights
         self.variables = [tf.Variable(weight, trainable=False) for weight in weights]
+        self._blend = tf.function(self._blending, jit_compile=True, autograph=False)
 
     def take(self) -> None:
         """Copies the model's weights."""
@@ -23,6 +24,9 @@ class Copy:
 
     def blend(self, share: float) -> None:
         """Moves that share of the way towards the model's weights."""
+        self._blend(tf.constant(share, tf.float32))
+
+    def _blending(self, share: tf.Tensor) -> None:
         for own, weight in zip(self.variables, self._weights, strict=True):
             if own.dtype.is_floating:
                 own.assign_add(share * (weight - own))

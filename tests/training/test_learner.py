@@ -32,9 +32,15 @@ def batches(steps=3, same_ids=False):
     }
 
 
+def train(learner, given):
+    """The feed has room to spare, as the last one before a check does."""
+    steps = [{name: x[i] for name, x in given.items()} for i in range(len(given["label"]))]
+    return learner.train(learner.feeder(steps, 9))
+
+
 def trained(given, strategy=None, **settings):
     model = network()
-    Learner(model, TrainConfig(**settings), Objective("log", "0/1"), strategy).train(given)
+    train(Learner(model, TrainConfig(**settings), Objective("log", "0/1"), strategy), given)
     return model
 
 
@@ -80,6 +86,35 @@ def test_a_step_leaves_the_rows_outside_its_batch_alone():
     assert changed.tolist() == np.unique(given["ids"] + [0, 50]).tolist()
 
 
+def test_later_batches_may_hold_more_distinct_rows_than_the_first():
+    fields, random = [Field("a", size=5000)], np.random.default_rng(0)
+    model = models.lr(fields)
+    learner = Learner(model, TrainConfig(), Objective("log", "0/1"))
+    ids = np.stack([np.full(500, 7), random.permutation(5000)[:500]]).astype(np.int32)
+    for own in ids:
+        train(learner, {"ids": own.reshape(1, -1, 1), "label": np.ones((1, 500), "f")})
+    assert set(np.flatnonzero(model.get_layer("linear").table.numpy())) == set(ids.ravel())
+
+
+def test_bfloat16_steps_differ_from_float32_ones_by_rounding_only():
+    start = network()
+    exact, rough = (
+        trained(batches(steps=8), precision=precision, optimizer="adagrad", learning_rate=0.01)
+        for precision in ("float32", "bfloat16")
+    )
+    for name in ("mlp_0", "embeddings"):
+        first, one, other = (m.get_layer(name).weights[0].numpy() for m in (start, exact, rough))
+        assert other.dtype == np.float32
+        assert 0 < np.linalg.norm(one - other) < 0.1 * np.linalg.norm(one - first)
+
+
+def test_bfloat16_also_trains_a_model_that_xla_does_not_compile():
+    model = models.autoint(FIELDS, hidden=(8,))
+    learner = Learner(model, TrainConfig(precision="bfloat16"), Objective("log", "0/1"))
+    first, *_, last = (train(learner, batches()) for _ in range(5))
+    assert last < first
+
+
 def test_two_devices_take_the_same_steps_as_one():
     script = """
 import tensorflow as tf
@@ -90,7 +125,7 @@ strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 assert_same_weights(trained(batches(), strategy), trained(batches()))
 
 model = models.normdnn(FIELDS, hidden=(8,))
-Learner(model, TrainConfig(), Objective("log", "0/1"), strategy).train(batches())
+train(Learner(model, TrainConfig(), Objective("log", "0/1"), strategy), batches())
 print("batches", *{float(w) for w in model.weights if w.name == "batches"})
 """
     result = subprocess.run(
@@ -106,7 +141,7 @@ def test_a_deferred_penalty_pulls_absent_rows_in_as_the_exact_one_does(monkeypat
             model, TrainConfig(table_l2=0.01, learning_rate=0.004), Objective("log", "0/1")
         )
         for _ in range(5):
-            learner.train(given)
+            train(learner, given)
             learner.optimizer.catch_up(8)
         return np.linalg.norm(model.get_layer("embeddings").table[20:50])
 
