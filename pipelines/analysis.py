@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.fields import Field
@@ -27,6 +29,15 @@ class Analysis:
     lengths: dict[str, int]
     counted_rows: float
     click_rate: float
+
+    @property
+    def value_type(self) -> type[np.floating]:
+        """The type that the graph rounds `values` to, and that the shards hold them in.
+
+        Ranks and click statistics are small numbers. A sparse column's, or other scales, need more.
+        """
+        is_sparse = any(column.role == "sparse" for column in self.data.features)
+        return np.float16 if self.config.scaling == "rank" and not is_sparse else np.float32
 
     def fields(self) -> dict[str, list[Field]]:
         """The fields of each column."""

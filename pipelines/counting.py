@@ -90,6 +90,8 @@ def analyze(
     merged = concatenate(
         [read_arrays(path) for path in runner.map("Merge", merge, range(partitions))]
     )
+    for one in counted:
+        one.path.unlink()
     vocabulary = Vocabulary.of(merged, missing, config)
     return Analysis(data, config, vocabulary, knots, lengths, clicks + others, rate)
 

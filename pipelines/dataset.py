@@ -78,7 +78,8 @@ class EncodedData(DataFolder):
         A sampled negative weighs as much as all that it stands for.
         """
         return (
-            self._weighted(b, split) for b in rebatch(map(read_arrays, self._files(split)), size)
+            self._weighted(_widened(batch), split)
+            for batch in rebatch(map(read_arrays, self._files(split)), size)
         )
 
     def training_sample(self, rows: int) -> Arrays:
@@ -103,7 +104,7 @@ class EncodedData(DataFolder):
                 )
                 pieces += [select(shard, slice(start, stop)) for start, stop in bounds]
             window = concatenate(pieces)
-            yield select(window, np.argsort(draw(window["row"], "shuffle", seed)))
+            yield _widened(select(window, np.argsort(draw(window["row"], "shuffle", seed))))
 
     def raw_sample(self) -> pa.RecordBatch:
         """The raw cells of the first validation rows."""
@@ -119,6 +120,11 @@ class EncodedData(DataFolder):
 
     def _files(self, split: Split) -> list[Path]:
         return sorted((self.shards / split).iterdir())
+
+
+def _widened(rows: Arrays) -> Arrays:
+    """A shard may hold its values as float16."""
+    return rows | {"values": rows["values"].astype(np.float32)} if "values" in rows else rows
 
 
 def rebatch(chunks: Iterable[Arrays], size: int) -> Iterator[Arrays]:

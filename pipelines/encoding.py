@@ -29,8 +29,9 @@ _loading = Lock()
 class _Job:
     data: DataConfig
     fields: dict[str, list[Field]]
+    value_type: type[np.floating]
     transform: Path
-    out_of_fold: Path
+    out_of_fold: Path | None
     starts: dict[str, int]
     shards: Path
     id: UUID
@@ -40,9 +41,18 @@ def encode(
     log: StagedLog, analysis: Analysis, transform: Path, shards: Path, runner: Runner
 ) -> np.ndarray:
     """Writes the shards, and counts the missing and the unseen ids `[split, 2, id slot]`."""
-    out_of_fold = runner.scratch / "out_of_fold.arrow"
-    starts = _write_out_of_fold(analysis, out_of_fold) if analysis.config.click_statistics else {}
-    job = _Job(log.config, analysis.fields(), transform, out_of_fold, starts, shards, uuid4())
+    out_of_fold = runner.scratch / "out_of_fold.arrow" if analysis.config.click_statistics else None
+    starts = _write_out_of_fold(analysis, out_of_fold) if out_of_fold else {}
+    job = _Job(
+        log.config,
+        analysis.fields(),
+        analysis.value_type,
+        transform,
+        out_of_fold,
+        starts,
+        shards,
+        uuid4(),
+    )
     for split in SPLITS:
         (shards / split).mkdir(parents=True)
     try:
@@ -61,7 +71,7 @@ def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
     """
     vocabulary = analysis.vocabulary
     bounds = np.append(0, np.cumsum(np.bincount(vocabulary.field) + 1))
-    table = np.zeros((bounds[-1], FOLDS, STATISTICS), np.float32)
+    table = np.zeros((bounds[-1], FOLDS, STATISTICS), np.float16)
     rows = bounds[vocabulary.field] + vocabulary.place
     count, clicks = vocabulary.count.sum(axis=1), vocabulary.clicks.sum(axis=1)
     for fold in range(FOLDS):
@@ -72,16 +82,18 @@ def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
 
 
 @lru_cache(maxsize=1)
-def _load(transform: Path, job: UUID) -> Encoder:
+def _load(
+    transform: Path, out_of_fold: Path | None, job: UUID
+) -> tuple[Encoder, np.ndarray | None]:
     """A worker may outlive a job, and the next one may write another graph at the same path."""
-    return Encoder(transform)
+    return Encoder(transform), read_arrays(out_of_fold)["statistics"] if out_of_fold else None
 
 
 def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
     number, part = task
     block = part.load(job.data)
     with _loading:
-        encoder = _load(job.transform, job.id)
+        encoder, out_of_fold = _load(job.transform, job.out_of_fold, job.id)
     distinct: dict[str, tf.Tensor] = {}
     for columns in groups(job.data).values():
         cells = {c.name: block.cells[c.name] for c in columns if not isinstance(c, Pair)}
@@ -114,7 +126,9 @@ def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
         if split == "train":
             # A range of `order` is then one slice of each shard, and a fair sample of the log.
             chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
-        ids, values = _expand(block, chosen, encoded, job, training=split == "train")
+        ids, values = _expand(
+            block, chosen, encoded, job, out_of_fold if split == "train" else None
+        )
         special[index] = [np.count_nonzero(ids == id_, axis=1) for id_ in (MISSING_ID, UNSEEN_ID)]
         shard = {"ids": ids.T, "values": values.T} if len(values) else {"ids": ids.T}
         shard |= {name: column[chosen] for name, column in _outcomes(block).items()}
@@ -143,15 +157,14 @@ def _expand(
     chosen: np.ndarray,
     encoded: dict[str, dict[str, np.ndarray]],
     job: _Job,
-    training: bool,
+    out_of_fold: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The chosen rows' ids and values, a row for each slot, from those of the distinct cells."""
     fields = [field for column_fields in job.fields.values() for field in column_fields]
     ids = np.empty((sum(field.id_slots for field in fields), len(chosen)), np.int32)
-    values = np.empty((sum(field.value_slots for field in fields), len(chosen)), np.float32)
+    values = np.empty((sum(field.value_slots for field in fields), len(chosen)), job.value_type)
     id_rows, value_rows = iter(ids), iter(values)
     fold = folds(block.row[chosen])
-    out_of_fold = read_arrays(job.out_of_fold)["statistics"] if job.starts else None
     for prefix, columns in groups(job.data).items():
         outputs = {name: iter(matrix.T) for name, matrix in encoded[prefix].items()}
         for column in columns:
@@ -168,12 +181,12 @@ def _expand(
                 slots = [
                     (next(outputs["values"]), next(value_rows)) for _ in range(field.value_slots)
                 ]
-                if field.statistics and training and out_of_fold is not None:
+                if field.statistics and out_of_fold is not None:
                     token = (next(outputs["places"])[:size] + job.starts[field.name]).take(indices)
                     statistics = out_of_fold.take(token * FOLDS + fold, axis=0)
                     for (_, row), statistic in zip(slots, statistics.T, strict=True):
                         row[:] = statistic
                 else:
                     for source, row in slots:
-                        source[:size].take(indices, out=row, mode="clip")
+                        source[:size].astype(row.dtype).take(indices, out=row, mode="clip")
     return ids, values

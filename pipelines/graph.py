@@ -48,8 +48,11 @@ class _PreprocessingFn:
         for prefix, columns in groups(self._analysis.data).items():
             encoded = self._encode(inputs, columns, self._cell_keys(inputs, columns, members))
             outputs |= {prefix + name: _join(pieces) for name, pieces in encoded.items() if pieces}
-        # TF-Transform's schema has no int32.
-        return {n: tf.cast(x, tf.int64) if x.dtype.is_integer else x for n, x in outputs.items()}
+        # TF-Transform's schema has no int32 or float16.
+        return {
+            n: tf.cast(x, tf.int64 if x.dtype.is_integer else tf.float32)
+            for n, x in outputs.items()
+        }
 
     def _encode(
         self, inputs: dict[str, tf.Tensor], columns: list[Column], keys: list[tf.Tensor]
@@ -77,6 +80,7 @@ class _PreprocessingFn:
             buckets, scaled = self._numbers(_stack(inputs, numbers, axis=0), numbers)
             ids.append(buckets)
             values.append(scaled)
+        values = [tf.cast(piece, self._analysis.value_type) for piece in values]
         return {"ids": ids, "values": values, "places": numbered}
 
     def _cell_keys(

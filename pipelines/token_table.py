@@ -31,7 +31,7 @@ class TokenTable(tf.Module):
     def lookup(self, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each key's place in its field's vocabulary, and its statistics on a last axis."""
         places, packed = tf.unstack(tf.bitcast(self._table.lookup(keys), tf.int32), axis=-1)
-        return places, tf.cast(tf.bitcast(packed, tf.float16), tf.float32)
+        return places, tf.bitcast(packed, tf.float16)
 
     def canonical(self, keys: tf.Tensor) -> tf.Tensor:
         """For a pair's member: the key of "12" in place of that of "12.0", and so on."""
@@ -69,7 +69,9 @@ def _entries(analysis: Analysis) -> np.ndarray:
 
     fields, spelled = token_fields(analysis.data), aliases(analysis.data.missing_values)
     meant = tokens.fixed_keys(list(spelled.values()), fields).ravel()
-    found = pc.index_in(meant, pa.array(vocabulary.key)).fill_null(-1).to_numpy()
+    # The hash tables are built of the few keys, and not of the vocabulary.
+    known = pc.indices_nonzero(pc.is_in(vocabulary.key, pa.array(meant))).cast(pa.int64())
+    found = known.take(pc.index_in(meant, pc.take(vocabulary.key, known))).fill_null(-1).to_numpy()
     others = tokens.fixed_keys(list(spelled), fields).ravel()[found >= 0]
     aliased = np.flatnonzero(vocabulary.alias)
     others, rows = (

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 from pydantic import BaseModel
 
 from normdnn_keras.config import TrainConfig
