@@ -26,12 +26,33 @@ class Encoder(tf.Module):
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
         """Each group's outputs. The context's columns may have a length of their own."""
-        outputs = self._saved.transform_fn(dict(columns))
-        return {
-            prefix: {
-                name: outputs[prefix + name]
-                for name in ("ids", "values", "places")
-                if prefix + name in outputs
-            }
-            for prefix in (CONTEXT, CANDIDATE)
+        return _grouped(self._saved.transform_fn(dict(columns)))
+
+    def inlined(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
+        """The same, by copying the graph's operations into the function that is being traced.
+
+        A session does not inline TF-Transform's function. It would pass every column through the
+        call, and compute the outputs that nothing reads.
+        """
+        function = self._saved.transform_fn
+        given = [*tf.nest.flatten(dict(columns)), *map(tf.identity, function.captured_inputs)]
+        outputs = tf.graph_util.import_graph_def(
+            function.graph.as_graph_def(),
+            {own.name: x for own, x in zip(function.inputs, given, strict=True)},
+            [x.name for x in function.outputs],
+            "transform",
+        )
+        for x, own in zip(outputs, function.outputs, strict=True):
+            x.set_shape(own.shape)
+        return _grouped(tf.nest.pack_sequence_as(function.structured_outputs, outputs))
+
+
+def _grouped(outputs: dict[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
+    return {
+        prefix: {
+            name: outputs[prefix + name]
+            for name in ("ids", "values", "places")
+            if prefix + name in outputs
         }
+        for prefix in (CONTEXT, CANDIDATE)
+    }

@@ -89,7 +89,9 @@ class _PreprocessingFn:
         """The keys of a group's one-token fields. Those that pairs need are added to `members`."""
         data, keys = self._analysis.data, []
         if plain := [column.name for column in columns if kind(column) == "category"]:
-            keys.append(tokens.text_keys(_stack(inputs, plain, axis=1), plain))
+            # Strings are slow to stack, and apart the columns are hashed on several cores.
+            hashed = {name: tokens.fingerprints(inputs[name]) for name in plain}
+            keys.append(tokens.salted(_stack(hashed, plain, axis=1), plain))
         if paired := [name for name in plain if any(name in pair for pair in data.pairs or ())]:
             own = self._table.canonical(
                 tf.gather(keys[0], [plain.index(name) for name in paired], axis=1)

@@ -40,8 +40,16 @@ def salt(field: str) -> int:
 
 def text_keys(text: tf.Tensor, fields: Sequence[str]) -> tf.Tensor:
     """The keys of tokens whose last axis runs over `fields`, or that are all of one field."""
-    fingerprints = tf.strings.to_hash_bucket_fast(tf.strings.strip(text), _FINGERPRINTS)
-    return tf.bitwise.bitwise_xor(fingerprints, np.array([salt(name) for name in fields], np.int64))
+    return salted(fingerprints(text), fields)
+
+
+def fingerprints(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(tf.strings.strip(text), _FINGERPRINTS)
+
+
+def salted(prints: tf.Tensor, fields: Sequence[str]) -> tf.Tensor:
+    """The second half of `text_keys`."""
+    return tf.bitwise.bitwise_xor(prints, np.array([salt(name) for name in fields], np.int64))
 
 
 def row_keys(cells: pa.DictionaryArray, field: str) -> np.ndarray:

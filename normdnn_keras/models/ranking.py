@@ -11,6 +11,7 @@ from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Inputs, Tensor
 from normdnn_keras.layers.layout import FieldLayer, join
 from normdnn_keras.models.inference.folded import FoldedDNN
+from normdnn_keras.models.inference.kernels import PORTABLE, Kernels
 from normdnn_keras.models.inference.quantized import Precision, TableType, reduced
 from normdnn_keras.models.network import slot_counts
 
@@ -28,6 +29,7 @@ class Ranker:
         context_fields: How many of the model's first fields are the context.
         precision: The type of the large matrix products and their weights.
         table: The type of the embedding tables.
+        kernels: A backend's own operations, for a plain DNN.
 
     Attributes:
         variables: Every variable that it reads, once. An export stores these and not the model's.
@@ -39,6 +41,7 @@ class Ranker:
         context_fields: int,
         precision: Precision = "float32",
         table: TableType = "float32",
+        kernels: Kernels = PORTABLE,
     ) -> None:
         fields: Sequence[Field] = max(
             (layer.fields for layer in model.layers if isinstance(layer, FieldLayer)), key=len
@@ -55,7 +58,7 @@ class Ranker:
         self._context_slots = slot_counts(fields[:context_fields])
         self._candidate_slots = slot_counts(fields[context_fields:])
         self._network: FoldedDNN | _Repeating = (
-            FoldedDNN(model, context_fields, precision, table)
+            FoldedDNN(model, context_fields, precision, table, kernels)
             if model.name in _PLAIN
             else _Repeating(reduced(model, precision, table))
         )

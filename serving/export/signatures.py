@@ -12,6 +12,7 @@ from normdnn_keras.models import Ranker
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder, input_specs
 from normdnn_keras.pipelines.layout import CANDIDATE, CONTEXT
+from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
 from normdnn_keras.training.objective import Objective
 
@@ -41,6 +42,7 @@ class Signatures:
             data.summary.context_fields if self._has_candidates else 0,
             config.precision,
             config.table,
+            KERNELS,
         )
         self.module.weights = [variable.value for variable in self.ranker.variables]
         self._batching = config.batching
@@ -75,7 +77,7 @@ class Signatures:
         return traced.get_concrete_function(**specs)
 
     def _encode(self, columns: Tensors) -> tuple[Tensors, Tensors]:
-        groups = self.module.encoder(columns)
+        groups = self.module.encoder.inlined(columns)
         context, candidates = (
             {n: x for n, x in groups[g].items() if n in _MATRICES} for g in (CONTEXT, CANDIDATE)
         )

@@ -10,15 +10,16 @@ from normdnn_keras.layers import BatchNorm, SumEntries, VarianceOnlyLayerNorm
 from normdnn_keras.layers.base import Inputs, Tensor
 from normdnn_keras.layers.layout import Layout, Run, columns, join
 from normdnn_keras.layers.normalization import Norm
-from normdnn_keras.models.inference.quantized import FrozenTable, Precision, TableType, frozen
+from normdnn_keras.models.inference.kernels import Kernels
+from normdnn_keras.models.inference.quantized import FrozenTable, Precision, TableType
 
 
 @dataclass(frozen=True)
 class _Hidden:
     """A dense layer, with the normalization that could not be folded into one."""
 
-    kernel: keras.Variable
-    bias: keras.Variable
+    kernel: Tensor
+    bias: Tensor
     activation: str
     before: Norm | None
     after: Norm | None
@@ -42,8 +43,14 @@ class FoldedDNN:
     """
 
     def __init__(
-        self, model: keras.Model, context_fields: int, precision: Precision, table: TableType
+        self,
+        model: keras.Model,
+        context_fields: int,
+        precision: Precision,
+        table: TableType,
+        kernels: Kernels,
     ) -> None:
+        self._kernels = kernels
         self._layers = {layer.name: layer for layer in model.layers}
         self._vectors, self._precision = self._layers["embeddings_vectors"], precision
         self.variables: list[keras.Variable] = []
@@ -52,7 +59,7 @@ class FoldedDNN:
         if "embeddings" in self._layers:
             ends = np.cumsum([0] + [field.size for field in self._vectors.fields])
             padded = np.insert(self._layers["embeddings"].table.numpy(), ends, 0, axis=0)
-            self._table = FrozenTable(padded, table)
+            self._table = FrozenTable(padded, table, kernels)
             self.variables += self._table.weights
         self._fold_mlp(*self._fold_fields())
 
@@ -128,15 +135,19 @@ class FoldedDNN:
                 else:
                     kernel, bias = kernel * scale, bias * scale + shift
                 norm = None
-            own = [frozen(value, self._precision) for value in (kernel, bias)]
-            self.variables += own + ([] if norm is None else norm.weights)
+            own = [self._hold(value, self._precision) for value in (kernel, bias)]
+            self.variables += [] if norm is None else norm.weights
             norms = (None, norm) if is_after else (norm, None)
             self._hidden.append(
                 _Hidden(own[0], own[1], activation.get_config()["activation"], *norms)
             )
             kernel, bias = next_kernel, next_bias
-        self._output, self._bias = frozen(kernel, "float32"), frozen(bias, "float32")
-        self.variables += [self._output, self._bias]
+        self._output, self._bias = self._hold(kernel, "float32"), self._hold(bias, "float32")
+
+    def _hold(self, value: np.ndarray, dtype: str) -> Tensor:
+        held = self._kernels.hold(value, dtype)
+        self.variables += [held] if isinstance(held, keras.Variable) else []
+        return held
 
     def score(self, inputs: Inputs) -> Tensor:
         first = self._hidden[0]
@@ -183,32 +194,34 @@ class FoldedDNN:
         for layer in self._hidden:
             if layer is not self._hidden[0]:
                 x = _dense(x, layer.kernel, layer.bias)
-            activate, scale = keras.activations.get(layer.activation), None
-            if isinstance(layer.before, VarianceOnlyLayerNorm) and layer.activation == "relu":
+            if isinstance(layer.before, VarianceOnlyLayerNorm):
                 # CPUs have fast 16-bit products, but slow 16-bit element-wise operations.
                 x = ops.cast(x, "float32")
-                scale = _inverse_deviation(x, layer.before.epsilon)
-                x = activate(x)
-                if layer is not self._hidden[-1]:
-                    x = x * scale
+                scale = self._inverse_deviation(x, layer.before.epsilon)
+                if layer is self._hidden[-1] and layer.activation == "relu":
+                    # A positive scale commutes with the ReLU and the product: it meets one column.
+                    output, bias = map(ops.convert_to_tensor, (self._output, self._bias))
+                    return ops.matmul(ops.relu(x), output) * scale + bias
+                x = x * scale
             else:
-                x = _normalize(activate(_normalize(x, layer.before)), layer.after)
-        x = ops.matmul(ops.cast(x, "float32"), self._output)
-        # A positive scale commutes with the ReLU and the product, so the last meets one column.
-        return ops.add(x if scale is None else x * scale, self._bias)
+                x = _normalize(x, layer.before)
+            x = _normalize(keras.activations.get(layer.activation)(x), layer.after)
+        return _dense(x, self._output, self._bias)
+
+    def _inverse_deviation(self, x: Tensor, epsilon: float) -> Tensor:
+        """VO-LN's scale from two reads. A wide layer's mean is too small for this to cancel."""
+        width = x.shape[1]
+        total = ops.matmul(x, np.full((width, 1), width**-0.5, "float32"))
+        squares = ops.square(self._kernels.row_norms(x)) - ops.square(total)
+        return ops.rsqrt(ops.relu(squares) * (1 / width) + epsilon)
 
 
 def _normalize(x: Tensor, norm: Norm | None) -> Tensor:
     return x if norm is None else norm.normalize(ops.cast(x, "float32"))
 
 
-def _inverse_deviation(x: Tensor, epsilon: float) -> Tensor:
-    """VO-LN's scale, with one pass fewer. A wide layer's mean is too small for this to cancel."""
-    mean, square = (ops.mean(power, axis=1, keepdims=True) for power in (x, ops.square(x)))
-    return ops.rsqrt(ops.relu(square - ops.square(mean)) + epsilon)
-
-
 def _dense(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    kernel, bias = ops.convert_to_tensor(kernel), ops.convert_to_tensor(bias)
     return ops.add(ops.matmul(ops.cast(x, kernel.dtype), kernel), bias)
 
 

@@ -8,6 +8,7 @@ from keras import ops
 
 from normdnn_keras import layers
 from normdnn_keras.layers.base import Shape, Tensor
+from normdnn_keras.models.inference.kernels import PORTABLE, Kernels, frozen
 
 Precision = Literal["float32", "bfloat16", "float16"]
 TableType = Literal["float32", "int8"]
@@ -20,17 +21,14 @@ _PRODUCTS = (
 )
 
 
-def frozen(value: np.ndarray, dtype: str) -> keras.Variable:
-    """A variable that holds a finished value."""
-    return keras.Variable(ops.cast(value, dtype), dtype=dtype, trainable=False, autocast=False)
-
-
 class FrozenTable(keras.layers.Layer):
     """`TableLookup` on given values. In `int8`, each row is scaled to its own largest element."""
 
-    def __init__(self, values: np.ndarray, table: TableType, **kwargs: Any) -> None:
+    def __init__(
+        self, values: np.ndarray, table: TableType, kernels: Kernels = PORTABLE, **kwargs: Any
+    ) -> None:
         super().__init__(dtype="float32", **kwargs)
-        self.scales = None
+        self._take, self.scales = kernels.take, None
         if table == "int8":
             scales = np.maximum(np.abs(values).max(axis=1, keepdims=True) / 127, 1e-30)
             self.scales = frozen(scales, "float32")
@@ -38,10 +36,10 @@ class FrozenTable(keras.layers.Layer):
         self.table = frozen(values, table)
 
     def call(self, rows: Tensor) -> Tensor:
-        found = ops.take(self.table, rows, axis=0)
+        found = self._take(self.table, rows)
         if self.scales is None:
             return found
-        return ops.cast(found, "float32") * ops.take(self.scales, rows, axis=0)
+        return ops.cast(found, "float32") * self._take(self.scales, rows)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.table.shape[1])

@@ -1,0 +1,33 @@
+"""The steps of inference that a backend can do in fewer passes than `keras.ops` does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import ops
+
+from normdnn_keras.layers.base import Tensor
+
+
+def frozen(value: np.ndarray, dtype: str) -> keras.Variable:
+    """A variable that holds a finished value."""
+    return keras.Variable(ops.cast(value, dtype), dtype=dtype, trainable=False, autocast=False)
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """The defaults run on every backend.
+
+    Attributes:
+        take: A table's rows by their numbers, none of which is negative.
+        row_norms: The Euclidean norm of each row of a matrix, as a column.
+        hold: Keeps a dense layer's weight in a type, for `ops.convert_to_tensor`.
+    """
+
+    take: Callable[[Tensor, Tensor], Tensor] = lambda table, rows: ops.take(table, rows, axis=0)
+    row_norms: Callable[[Tensor], Tensor] = lambda x: ops.norm(x, axis=1, keepdims=True)
+    hold: Callable[[np.ndarray, str], Tensor] = frozen
+
+
+PORTABLE = Kernels()
