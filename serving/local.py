@@ -35,7 +35,7 @@ class LocalModel:
         folder: The version's folder.
     """
 
-    def __init__(self, export: Path | str, *, max_rows: int = 2048, gpu: bool = False) -> None:
+    def __init__(self, export: Path | str, *, max_rows: int = 4096, gpu: bool = False) -> None:
         if max_rows < 1:
             raise NormDNNError(f"max_rows must be at least 1, not {max_rows}.")
         self.folder = Path(export)
@@ -61,7 +61,7 @@ class LocalModel:
 
     def _score(self, request: Request) -> np.ndarray:
         def score(part: dict[str, pa.Array]) -> np.ndarray:
-            return self._run(request.signature, part, request.output)
+            return self._run(request.signature, part, request.output, request.rows > self._max_rows)
 
         parts = request.split(self._max_rows)
         if request.rows <= self._max_rows:
@@ -70,9 +70,9 @@ class LocalModel:
         with ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)) as pool:
             return join_scores(list(pool.map(score, parts)))
 
-    def _run(self, signature: str, inputs: dict[str, pa.Array], output: str) -> np.ndarray:
+    def _run(self, signature: str, inputs: dict[str, pa.Array], output: str, alone: bool = False) -> np.ndarray:
         feeds = {name: tensors.write(protos.TensorProto(), array) for name, array in inputs.items()}
         try:
-            return self._session.run(signature, feeds, [output])[output]
+            return self._session.run(signature, feeds, [output], alone=alone)[output]
         except tf.errors.OpError as error:
             raise NormDNNError(f"The model refused the rows: {describe(error)}") from None

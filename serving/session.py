@@ -12,6 +12,7 @@ from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 from normdnn_keras.errors import NormDNNError
 
 _INIT_OP = "__saved_model_init_op"
+_ON_THIS_THREAD = config_pb2.RunOptions(inter_op_thread_pool=-1)
 
 
 class ModelSession:
@@ -82,9 +83,12 @@ class ModelSession:
             self._session.run(f"model/{self.signatures[_INIT_OP].outputs[_INIT_OP].name}", assets)
 
     def run(
-        self, signature: str, inputs: Mapping[str, Any], outputs: Sequence[str]
+        self, signature: str, inputs: Mapping[str, Any], outputs: Sequence[str], *, alone: bool = False
     ) -> dict[str, np.ndarray]:
         """Runs a signature on a TensorProto for each of its inputs.
+
+        Args:
+            alone: Run the ops one by one on this thread, because others keep the cores busy.
 
         Raises:
             tf.errors.OpError: If the graph refuses the inputs.
@@ -94,7 +98,7 @@ class ModelSession:
         for name, tensor in inputs.items():
             feed[self._slots[definition.inputs[name].name]] = tensor.SerializeToString()
         fetches = [f"model/{definition.outputs[name].name}" for name in outputs]
-        results = self._session.run(fetches, {self._feed: feed})
+        results = self._session.run(fetches, {self._feed: feed}, _ON_THIS_THREAD if alone else None)
         return {
             name: np.asarray(result, object if isinstance(result, bytes) else None)
             for name, result in zip(outputs, results, strict=True)
