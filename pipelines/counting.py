@@ -4,6 +4,7 @@ No worker holds all the distinct tokens, and the cost does not grow by an analyz
 The result is exact, so it does not depend on how the log was cut into parts.
 """
 
+import logging
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from normdnn_keras.pipelines.arrow_files import (
     select,
     write_arrays,
 )
+from normdnn_keras.pipelines.cells import MAX_LIST_LENGTH
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.layout import (
     Pair,
@@ -38,7 +40,10 @@ from normdnn_keras.pipelines.splits import FOLDS, folds, in_sample
 from normdnn_keras.pipelines.staging import Part, StagedLog
 from normdnn_keras.pipelines.vocabulary import Vocabulary
 
+logger = logging.getLogger(__name__)
+
 _PARTS_PER_PARTITION = 2
+_USUAL_SHARE, _NEVER_CUT = 0.999, 128
 
 
 @dataclass
@@ -48,7 +53,7 @@ class _Counted:
     path: Path
     bounds: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
     samples: dict[str, np.ndarray] = field(default_factory=dict)
-    lengths: dict[str, int] = field(default_factory=dict)
+    lengths: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def analyze(
@@ -61,8 +66,10 @@ def analyze(
     count = partial(_count, data=data, total=log.rows_to_split, partitions=partitions)
     counted = runner.map("Count", count, parts)
 
-    longest = {name: max(one.lengths[name] for one in counted) for name in counted[0].lengths}
-    lengths = {name: length + length // 4 + 1 for name, length in longest.items()}
+    lengths = {
+        name: _slots(name, np.sum([one.lengths[name] for one in counted], axis=0))
+        for name in counted[0].lengths
+    }
     clicks, others = training.rows * training.mean_label, training.rows * (1 - training.mean_label)
     if earlier is None:
         history = None
@@ -119,19 +126,16 @@ def _count(part: Part, data: DataConfig, total: int, partitions: int) -> _Counte
         if column.role == "number":
             counted.samples[column.name] = cells.dictionary.to_numpy()[indices[sample]]
             continue
-        codes = indices[training] * (2 * FOLDS) + fold_and_label
-        tally = np.bincount(codes, minlength=len(cells.dictionary) * 2 * FOLDS).reshape(-1, 2)
-        tally[:, 0] += tally[:, 1]
+        token, size, outcome = indices[training], len(cells.dictionary), fold_and_label
         if is_list(column):
-            listed = tokens.list_entries(tokens.to_tensor(cells.dictionary), column, data)
-            cell, position = listed.places.numpy().T
-            tally = tally.reshape(-1, FOLDS, 2)[cell]
-            used = tally[:, :, 0].any(axis=1)
-            counted.lengths[column.name] = int(position[used].max(initial=0)) + 1
-            keys, tally = listed.keys.numpy()[:, None], tally.reshape(-1, 2)
-            aliases = np.zeros(len(keys), np.int64)
+            keys, token, lengths = _list_tokens(cells.dictionary, token, column, data)
+            size, outcome, aliases = len(keys), outcome.repeat(lengths), np.zeros(len(keys), int)
+            counted.lengths[column.name] = np.bincount(lengths, minlength=MAX_LIST_LENGTH + 1)
         else:
             keys, aliases = _keys(cells.dictionary, column, data)
+        tally = np.bincount(token * (2 * FOLDS) + outcome, minlength=size * 2 * FOLDS)
+        tally = tally.reshape(-1, 2)
+        tally[:, 0] += tally[:, 1]
         filled = np.flatnonzero(tally[:, 0] != 0)
         token, fold = np.divmod(filled, FOLDS)
         count, clicks = tally[filled].T
@@ -153,6 +157,35 @@ def _count(part: Part, data: DataConfig, total: int, partitions: int) -> _Counte
     write_arrays(counted.path, select(entries, np.argsort(partition, kind="stable")))
     counted.bounds = np.append(0, np.bincount(partition, minlength=partitions).cumsum())
     return counted
+
+
+def _list_tokens(
+    cells: pa.Array, rows: np.ndarray, column: Column, data: DataConfig
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys, each of the rows' entries as a place among them, and the rows' lengths."""
+    listed = tokens.list_entries(tokens.to_tensor(cells), column, data)
+    encoded = pa.array(listed.keys.numpy()).dictionary_encode()
+    lengths = np.bincount(listed.places.numpy()[:, 0], minlength=len(cells))
+    lists = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), encoded.indices)
+    entries = lists.take(rows).flatten().to_numpy().astype(np.intp)
+    return encoded.dictionary.to_numpy()[:, None], entries, lengths[rows]
+
+
+def _slots(name: str, rows_by_length: np.ndarray) -> int:
+    """A list's slots. Every row is padded to them, so a few runaway lists must not set them."""
+    lengths = np.flatnonzero(rows_by_length)
+    usual = np.searchsorted(rows_by_length.cumsum(), _USUAL_SHARE * rows_by_length.sum())
+    longest = int(lengths[lengths <= max(_NEVER_CUT, 4 * usual)].max(initial=1))
+    slots = longest + longest // 4 + 1
+    if cut := rows_by_length[slots + 1 :].sum():
+        logger.warning(
+            "%r has %s training rows with far longer lists than the rest. The model reads their "
+            "first %d entries.",
+            name,
+            f"{cut:,}",
+            slots,
+        )
+    return slots
 
 
 def _keys(cells: pa.Array, column: Column, data: DataConfig) -> tuple[np.ndarray, np.ndarray]:

@@ -89,7 +89,10 @@ def list_entries(text: tf.Tensor, column: Column, config: DataConfig) -> Entries
     """Splits a `multi` or `sparse` column `[B]`. An empty `multi` cell is one missing token."""
     if column.role == "multi":
         places, tokens, _ = tf.raw_ops.StringSplitV2(input=text, sep=column.separator)
-        tokens = _whole(tokens)
+        # A regular expression for each token would cost more than all the rest.
+        has_float = tf.strings.regex_full_match(text, r"\C*\.0\C*")
+        chosen = tf.where(tf.gather(has_float, places[:, 0]))
+        tokens = tf.tensor_scatter_nd_update(tokens, chosen, _whole(tf.gather_nd(tokens, chosen)))
         return Entries(places, text_keys(_hashed(tokens, column, config), [column.name]), None)
     places, entries, _ = tf.raw_ops.StringSplitV2(input=text, sep="")
     tokens = tf.strings.regex_replace(entries, ":.*", "")

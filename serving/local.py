@@ -70,7 +70,9 @@ class LocalModel:
         with ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)) as pool:
             return join_scores(list(pool.map(score, parts)))
 
-    def _run(self, signature: str, inputs: dict[str, pa.Array], output: str, alone: bool = False) -> np.ndarray:
+    def _run(
+        self, signature: str, inputs: dict[str, pa.Array], output: str, alone: bool = False
+    ) -> np.ndarray:
         feeds = {name: tensors.write(protos.TensorProto(), array) for name, array in inputs.items()}
         try:
             return self._session.run(signature, feeds, [output], alone=alone)[output]

@@ -10,8 +10,8 @@ import numpy as np
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import readers, score_file
-from normdnn_keras.pipelines.read_ahead import read_ahead
 from normdnn_keras.pipelines.readers.sources import File
+from normdnn_keras.pipelines.threads import read_ahead
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.run_folder import replacing
 

@@ -83,7 +83,12 @@ class ModelSession:
             self._session.run(f"model/{self.signatures[_INIT_OP].outputs[_INIT_OP].name}", assets)
 
     def run(
-        self, signature: str, inputs: Mapping[str, Any], outputs: Sequence[str], *, alone: bool = False
+        self,
+        signature: str,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str],
+        *,
+        alone: bool = False,
     ) -> dict[str, np.ndarray]:
         """Runs a signature on a TensorProto for each of its inputs.
 

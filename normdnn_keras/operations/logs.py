@@ -12,9 +12,9 @@ from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import readers, tokens
 from normdnn_keras.pipelines.arrow_files import Arrays, select
-from normdnn_keras.pipelines.read_ahead import read_ahead
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.reading import row_error
+from normdnn_keras.pipelines.threads import read_ahead
 from normdnn_keras.progress import progress_bar
 
 logger = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from normdnn_keras.config import TrainConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.arrow_files import Arrays, select
 from normdnn_keras.pipelines.dataset import EncodedData, rebatch
-from normdnn_keras.pipelines.read_ahead import read_ahead
 from normdnn_keras.pipelines.splits import draw
+from normdnn_keras.pipelines.threads import read_ahead
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.training.checkpoint import Checkpoint
 from normdnn_keras.training.defaults import usual_patience

@@ -8,7 +8,7 @@ import numpy as np
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.arrow_files import Arrays
 from normdnn_keras.pipelines.dataset import EncodedData, rebatch
-from normdnn_keras.pipelines.read_ahead import read_ahead
+from normdnn_keras.pipelines.threads import read_ahead
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
 from normdnn_keras.training.defaults import usual_batch
 

@@ -18,6 +18,7 @@ from normdnn_keras.pipelines.readers.formats import detect
 from normdnn_keras.pipelines.readers.layout import Layout, Piece, Rows
 from normdnn_keras.pipelines.readers.reading import read_rows, row_error
 from normdnn_keras.pipelines.readers.sources import File, Source
+from normdnn_keras.pipelines.threads import on_all_cores
 
 SAMPLE_ROWS = 120_000
 _SAMPLE_BYTES = 96 << 20
@@ -128,10 +129,12 @@ def take_sample(sources: Sequence[Source], config: DataConfig, rows: int = SAMPL
         for name, array in zip(table.column_names, table.columns, strict=True):
             found.setdefault(spelling.get(name, name), {})[place] = array
     listed = {column.name: column for column in config.columns}
-    columns = {}
-    for name, arrays in found.items():
-        parts = [arrays.get(place, pa.nulls(len(table))) for place, table in enumerate(tables)]
-        columns[name] = _values(listed.get(name, Column(name=name, role="multi")), parts, config)
+
+    def values(name: str) -> Values:
+        parts = [found[name].get(place, pa.nulls(len(table))) for place, table in enumerate(tables)]
+        return _values(listed.get(name, Column(name=name, role="multi")), parts, config)
+
+    columns = dict(zip(found, on_all_cores(values, found), strict=True))
     count = sum(table.num_rows for table in tables)
     return Sample(chosen[0].name, layouts[0], columns, count, complete and finished)
 

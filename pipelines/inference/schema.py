@@ -13,6 +13,7 @@ from normdnn_keras.pipelines.inference.leaks import find_leak
 from normdnn_keras.pipelines.inference.sample import SAMPLE_ROWS, Sample, take_sample
 from normdnn_keras.pipelines.inference.target import find_label, label_rows
 from normdnn_keras.pipelines.readers import Source, libfm, names
+from normdnn_keras.pipelines.threads import on_all_cores
 
 _PRESET_ROWS = 5000
 _LEAK_NOTE = "; all but gives away the label"
@@ -38,8 +39,8 @@ def infer(sources: Sequence[Source], config: DataConfig, *, check_leaks: bool = 
     listed = {column.name: column for column in config.columns}
     is_full_list = config.label in listed
     order = [*listed, *sample.columns] if is_full_list else [*sample.columns, *listed]
-    columns = []
-    for name in dict.fromkeys(order):
+
+    def describe(name: str) -> Column:
         if reason := _why_no_feature(name, config):
             column = listed.get(name, Column(name=name, role="drop"))
             column = column.model_copy(update={"role": "drop", "reason": reason})
@@ -54,9 +55,9 @@ def infer(sources: Sequence[Source], config: DataConfig, *, check_leaks: bool = 
         if name in sample.columns:
             column = _with_format(column, sample, config)
             column = _with_leak(column, sample, config, label, check_leaks)
-        columns.append(column)
+        return column
 
-    update: dict[str, Any] = {"columns": tuple(columns)}
+    update: dict[str, Any] = {"columns": tuple(on_all_cores(describe, dict.fromkeys(order)))}
     if sample.layout.keyed:
         gaps = [name for name, values in sample.columns.items() if values.present < sample.rows]
         gaps = [name for name in gaps if name != config.label]

@@ -34,6 +34,14 @@ def first_long_line(data: bytes) -> int | None:
     return None
 
 
+def _open_after(can_open: np.ndarray) -> np.ndarray:
+    """Whether a quote is open after each turn. In most files the turns simply alternate."""
+    if can_open[::2].all():
+        return np.tile([True, False], len(can_open) // 2 + 1)[: len(can_open)]
+    count = np.cumsum(can_open)
+    return (count - np.maximum.accumulate(np.where(can_open, 0, count))) % 2 == 1
+
+
 class Text:
     """Whole lines that begin with a record.
 
@@ -118,16 +126,16 @@ class Text:
 
         # An even run of quotes changes nothing. An odd one that can open a cell turns the state
         # over, and after any other the state is outside: it either closed a cell or was text.
-        odd = lengths % 2 == 1
+        odd = (lengths & 1).astype(bool)
         turns, can_open = runs[odd], begins_cell[odd]
         if len(turns):
-            line = np.searchsorted(self.line_ends, turns)
-            spans = np.flatnonzero(can_open[:-1] & (line[:-1] != line[1:]))
+            last_of_line = np.unique(np.searchsorted(turns, self.line_ends, side="right")) - 1
+            spans = last_of_line[(last_of_line >= 0) & (last_of_line < len(turns) - 1)]
+            spans = spans[can_open[spans]]
             _, ends_cell = self._border((runs + lengths - 1)[odd][spans + 1], 1)
             can_open[spans] = ends_cell & (turns[spans + 1] - turns[spans] <= MAX_LINE_BYTES)
             can_open[-1] &= not final and len(self.data) - turns[-1] <= MAX_LINE_BYTES
-        count = np.cumsum(can_open)
-        is_open = (count - np.maximum.accumulate(np.where(can_open, 0, count))) % 2 == 1
+        is_open = _open_after(can_open)
         self._turns, self._open = turns, np.concatenate([[False], is_open])
         self.strays = turns[begins_cell[odd] & ~can_open & ~self._open[:-1]]
         # After each of these the state is known even if the text began inside a cell.
@@ -149,4 +157,4 @@ class Text:
             moving = moving[self.bytes.take(offsets[moving], mode="clip") == _SPACE]
         found = self.bytes.take(offsets, mode="clip")
         outside = (offsets < 0) | (offsets >= len(self.data))
-        return offsets, outside | np.isin(found, self._borders)
+        return offsets, outside | np.logical_or.reduce([found == byte for byte in self._borders])

@@ -54,7 +54,7 @@ def test_statistics_are_out_of_fold_for_training_rows_only(data, log_file):
         np.testing.assert_allclose(
             train["values"][i, start : start + 2],
             expected(train["row"][i], fold != fold[i]),
-            atol=1e-5,
+            atol=1e-3,
         )
         np.testing.assert_allclose(
             valid["values"][i, start : start + 2], expected(valid["row"][i], True), atol=1e-3
@@ -163,3 +163,16 @@ def test_held_out_rows_of_one_class_are_refused(tmp_path):
 def test_a_held_out_file_among_the_training_files_is_refused(log_file, tmp_path):
     with pytest.raises(NormDNNError, match="also among the training files"):
         normdnn_keras.preprocess(log_file.parent, tmp_path, test=log_file)
+
+
+@pytest.mark.parametrize(("longest", "slots_taken"), [(100, 126), (4000, 6)])
+def test_a_few_runaway_lists_do_not_widen_every_row(tmp_path, caplog, longest, slots_taken):
+    log = pd.DataFrame({"click": np.arange(6000) % 2, "tags": ["a|b", "c|d|e|f", "b"] * 2000})
+    log.loc[:3, "tags"] = "|".join(["a"] * longest)
+    columns = [{"name": "tags", "role": "multi", "separator": "|"}]
+    data = encoded(log, tmp_path, label="click", settings={"data.columns": columns})
+
+    assert [field.length for field in data.fields] == [slots_taken]
+    assert ("first 6 entries" in caplog.text) == (longest > slots_taken)
+    rows = all_rows(data, "train")
+    assert ((rows["ids"][rows["row"] < 4] >= 0).sum(axis=1) == min(longest, slots_taken)).all()

@@ -1,10 +1,18 @@
-"""Reading in one thread while another works."""
+"""Work on threads, which Arrow and NumPy let run at once."""
 
-from collections.abc import Generator, Iterator
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+
+def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The results in order, or the first item's error."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(function, items))
 
 
 def read_ahead(items: Iterator[T]) -> Generator[T]:
