@@ -31,18 +31,22 @@ def normdnn(bench: Bench) -> Iterator[Row]:
     results = bench.alternate(
         {
             "float32, 1M table rows": partial(_train, bench, run),
+            "bfloat16": partial(_train, bench, run, "--set=train.precision=bfloat16"),
             "10M table rows": partial(_train, bench, large),
             "PyTorch with SparseAdam, float32": partial(_torch, bench, run, "float32"),
             "PyTorch with SparseAdam, bfloat16": partial(_torch, bench, run, "bfloat16"),
             "DeepCTR": partial(_deepctr, bench, run, "dnn"),
         }
     )
-    single, tenfold, torch_single, torch_half, deepctr = results.values()
-    limit = limits.rows_per_second(bench, "train", "float32")
-    row = partial(Row, "Train NormDNN, float32", "rows/s", single, limit=limit)
-    yield from (row(peer, 2) for peer in _by_optimizer(deepctr))
-    yield row(torch_single, 2)
-    yield row(torch_half, 1.5)
+    single, half, tenfold, torch_single, torch_half, deepctr = results.values()
+    for dtype, ours, torch, over_deepctr, over_torch in (
+        ("float32", single, torch_single, 2, 2),
+        ("bfloat16", half, torch_half, 3, 1.5),
+    ):
+        limit = limits.rows_per_second(bench, "train", dtype)
+        row = partial(Row, f"Train NormDNN, {dtype}", "rows/s", ours, limit=limit)
+        yield from (row(peer, over_deepctr) for peer in _by_optimizer(deepctr))
+        yield row(torch, over_torch)
     yield Row("Train NormDNN, 10M table rows", "rows/s", tenfold, single, ratio=0.8)
 
 

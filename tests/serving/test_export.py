@@ -124,8 +124,15 @@ def test_a_wrong_shape_is_never_broadcast(session, data, signature):
 
 
 def test_it_holds_each_weight_once_and_no_row_of_the_log(trained_run, data, version):
+    widths = {(width,) for width in SMALL["model.hidden"]}
     stored = tf.train.list_variables(str(version / "variables/variables"))
     numbers = sum(int(np.prod(shape)) for _, shape in stored)
+    [graph] = saved_model_pb2.SavedModel.FromString(
+        (version / "saved_model.pb").read_bytes()
+    ).meta_graphs
+    nodes = (node for function in graph.graph_def.library.function for node in function.node_def)
+    constants = (tf.make_ndarray(node.attr["value"].tensor) for node in nodes if node.op == "Const")
+    numbers += sum(x.size for x in constants if x.dtype == np.float32 and x.shape[-1:] in widths)
     assert 0.9 < numbers / load_model(trained_run / "model")[0].count_params() < 1.1
     contents = b"".join(path.read_bytes() for path in version.rglob("*") if path.is_file())
     assert not any(token in contents for token in columns(data, 20)["site"])

@@ -72,7 +72,8 @@ def test_shuffled_labels_and_unique_ids_teach_nothing(tmp_path):
     columns = [{"name": name, "role": "category"} for name in log.columns[1:]]
     data = encoded(log, tmp_path, settings={"data.columns": columns})
     model, history = fit(data, MODEL, TrainConfig())
-    for split, noise in (("train", 0.02), ("valid", 0.04), ("test", 0.04)):
+    # The validation score is the best of some forty checks.
+    for split, noise in (("train", 0.02), ("valid", 0.06), ("test", 0.04)):
         assert score(model, data, split)["auc"] == pytest.approx(0.5, abs=noise)
     assert min(check["train_loss"] for check in history.checks) > np.log(2) - 0.003
 
