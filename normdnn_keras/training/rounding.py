@@ -37,7 +37,7 @@ def _product(x: tf.Tensor, kernel: tf.Tensor) -> Any:
 
 
 def _bits(x: tf.Tensor) -> tf.Tensor:
-    """The bits of the nearest bfloat16. XLA's own cast takes about twice as long on a CPU."""
+    """The bits of the nearest bfloat16. XLA's own cast is slower on a CPU."""
     return tf.cast(tf.bitwise.right_shift(tf.bitcast(x, tf.uint32) + 0x8000, 16), tf.uint16)
 
 
