@@ -39,7 +39,7 @@ def predict(bench: Bench) -> Iterator[Row]:
 
 
 def full(bench: Bench) -> Iterator[Row]:
-    """Every stage on 45M rows, with one epoch. It needs about 50 GB of disk."""
+    """Every stage on 45M rows, with one epoch. It has run with 59 GB of free disk."""
     rows = bench.scaled(45_000_000)
     log = bench.log(rows)
 
