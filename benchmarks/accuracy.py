@@ -17,9 +17,10 @@ import pyarrow as pa
 
 import normdnn_keras
 from normdnn_keras.config import DataConfig
-from normdnn_keras.metrics import auc, log_loss
-from normdnn_keras.pipelines import readers, timestamps
+from normdnn_keras.metrics import auc, log_losses
+from normdnn_keras.pipelines import readers
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import timestamps
 from normdnn_keras.pipelines.splits import SPLITS
 
 PEERS = {"catboost": "CatBoost", "lightgbm": "LightGBM", "deepfm": "DeepCTR's DeepFM"}
@@ -131,7 +132,7 @@ def compare(name: str, data: Path, work: Path, peers: str, seeds: int) -> list[s
             f"{name} ({len(labels):,})" if who == "ours" else "",
             PEERS.get(who, "**NormDNN**"),
             f"{np.mean(aucs):.4f} ± {np.std(aucs, ddof=int(seeds > 1)):.4f}",
-            f"{np.mean([log_loss(labels, one) for one in runs]):.4f}",
+            f"{np.mean([log_losses(labels, one).mean() for one in runs]):.4f}",
             f"{np.mean(runs) / labels.mean():.3f}"
             + f" ± {2 * labels.std() / labels.mean() / len(labels) ** 0.5:.3f}" * (who == "ours"),
             f"{np.mean(seconds[who]):.0f}",

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 from normdnn_keras.errors import NormDNNError
 
 if TYPE_CHECKING:
-    from normdnn_keras.api import evaluate, export, init, preprocess, run, train
     from normdnn_keras.fields import Field
-    from normdnn_keras.operations.drift import drift
-    from normdnn_keras.operations.promotion import Refused, promote
-    from normdnn_keras.operations.serving_folder import rollback
     from normdnn_keras.serving.client import AsyncClient, Client
     from normdnn_keras.serving.engines import serve
     from normdnn_keras.serving.local import LocalModel
+    from normdnn_keras.serving.registry.serving_folder import rollback
     from normdnn_keras.serving.scoring import predict
-    from normdnn_keras.tour import demo
+    from normdnn_keras.workflow.classifier import NormDNNClassifier as NormDNNClassifier
+    from normdnn_keras.workflow.commands import evaluate, export, init, preprocess, run, train
+    from normdnn_keras.workflow.demo import demo
+    from normdnn_keras.workflow.drift import drift
+    from normdnn_keras.workflow.promotion import Refused, promote
 
 __all__ = [
     "AsyncClient",
@@ -46,17 +47,18 @@ _MODULES = {
     "Client": "serving.client",
     "Field": "fields",
     "LocalModel": "serving.local",
-    "Refused": "operations.promotion",
-    "demo": "tour",
-    "drift": "operations.drift",
+    "NormDNNClassifier": "workflow.classifier",
+    "Refused": "workflow.promotion",
+    "demo": "workflow.demo",
+    "drift": "workflow.drift",
     "predict": "serving.scoring",
-    "promote": "operations.promotion",
-    "rollback": "operations.serving_folder",
+    "promote": "workflow.promotion",
+    "rollback": "serving.registry.serving_folder",
     "serve": "serving.engines",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in (*__all__, *_MODULES):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'workflow.commands')}"), name)

@@ -8,18 +8,8 @@ SMALLEST = 1e-7
 
 def auc(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float | None:
     """The area under the ROC curve, a tie counting half. None without both classes."""
-    return group_auc(labels, scores, None, weights)
-
-
-def group_auc(
-    labels: np.ndarray,
-    scores: np.ndarray,
-    groups: np.ndarray | None,
-    weights: np.ndarray | None = None,
-) -> float | None:
-    """The mean AUC of the groups that have both classes, weighted by their sizes."""
-    areas, sizes = group_areas(labels, scores, groups, weights)
-    return float(np.average(areas, weights=sizes)) if len(areas) else None
+    areas, _ = group_areas(labels, scores, None, weights)
+    return float(areas[0]) if len(areas) else None
 
 
 def group_areas(
@@ -49,20 +39,10 @@ def weight_below(weights: np.ndarray) -> np.ndarray:
     return np.cumsum(weights) - weights / 2
 
 
-def log_loss(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean negative log-likelihood."""
-    return float(np.average(log_losses(labels, scores), weights=weights))
-
-
 def log_losses(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each row's negative log-likelihood, with scores kept 1e-7 away from 0 and 1."""
     scores = scores.astype(np.float64).clip(SMALLEST, 1 - SMALLEST)
     return -np.log(np.where(labels > 0, scores, 1 - scores))
-
-
-def rmse(targets: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The root of the mean squared error."""
-    return float(np.sqrt(np.average(squared_errors(targets, scores), weights=weights)))
 
 
 def squared_errors(targets: np.ndarray, scores: np.ndarray) -> np.ndarray:

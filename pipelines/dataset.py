@@ -1,17 +1,19 @@
 """What preprocessing leaves behind, and streams of its rows. Needs only Arrow and NumPy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pydantic
 
 from normdnn_keras.config.base import Settings
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
-from normdnn_keras.fields import Field
-from normdnn_keras.pipelines.arrow_files import Arrays, concatenate, read_arrays, select
+from normdnn_keras.fields import Field, Schema, Task
 from normdnn_keras.pipelines.splits import Split, draw
+from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, rebatch, select
 
 _WINDOW_CELLS = 2**24
 _SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
@@ -31,13 +33,20 @@ class SplitSummary(Settings):
 
 
 class Summary(Settings):
-    """`summary.json`. The first `context_fields` fields come from the context columns."""
+    """`summary.json`. The first `context_fields` fields come from the context columns.
 
+    Attributes:
+        fitted: What each feature learnt beside its vocabulary, such as a number's bucket edges.
+    """
+
+    normdnn_format: int = 1
     data: DataConfig
     preprocess: PreprocessConfig
     fields: tuple[Field, ...]
     context_fields: int
-    knots: dict[str, tuple[list[float], list[float]]]
+    fitted: dict[str, Any] = pydantic.Field(
+        validation_alias=pydantic.AliasChoices("fitted", "knots")
+    )
     counted_rows: float
     click_rate: float
     rejected: int
@@ -67,7 +76,13 @@ class EncodedData(DataFolder):
     def __init__(self, folder: Path | str) -> None:
         super().__init__(Path(folder))
         self.summary = Summary.model_validate_json(self.summary_path.read_bytes())
-        self.fields = self.summary.fields
+        self.fields = self.schema("squared" if self.summary.data.labels == "real" else "log")
+
+    def schema(self, loss: str) -> Schema:
+        """The fields, with their task under a loss."""
+        data = self.summary.data
+        task = Task(str(data.label), str(data.labels), loss)
+        return Schema(self.summary.fields, [task], self.summary.context_fields)
 
     def rows(self, split: Split) -> int:
         return self.summary.splits[split].rows
@@ -82,6 +97,11 @@ class EncodedData(DataFolder):
             for batch in rebatch(map(read_arrays, self._files(split)), size)
         )
 
+    def held_out_sample(self, split: Split, most: int = 500_000) -> Iterator[Arrays]:
+        """A fixed sample of about `most` of a held-out split's rows, or all of them."""
+        for batch in self.batches(split, 2**15):
+            yield select(batch, draw(batch["row"], "sample") * self.rows(split) < most)
+
     def training_sample(self, rows: int) -> Arrays:
         """At most so many training rows, drawn at random and weighted as `batches` are."""
         return self._weighted(next(rebatch(self.shuffled(0), rows)), "train")
@@ -92,7 +112,7 @@ class EncodedData(DataFolder):
         Each shard is sorted by a random key. A window takes a few ranges of that key from every
         shard, so it is a fair sample of the whole log even if the log was sorted.
         """
-        cells = self.rows("train") * sum(f.id_slots + f.value_slots for f in self.fields)
+        cells = self.rows("train") * sum(self.fields.widths.values())
         files = self._files("train")
         windows = -(-cells // min(_WINDOW_CELLS, _SHARD_CELLS * max(_LEAST_SHARDS, len(files))))
         count = windows * _RANGES_PER_WINDOW
@@ -125,26 +145,3 @@ class EncodedData(DataFolder):
 def _widened(rows: Arrays) -> Arrays:
     """A shard may hold its values as float16."""
     return rows | {"values": rows["values"].astype(np.float32)} if "values" in rows else rows
-
-
-def rebatch(chunks: Iterable[Arrays], size: int) -> Iterator[Arrays]:
-    """The same rows in batches of `size`, and then what is left."""
-    held: list[Arrays] = []
-    count = 0
-    for chunk in chunks:
-        start, rows = 0, len(chunk["label"])
-        while count + rows - start >= size:
-            stop = start + size - count
-            piece = select(chunk, slice(start, stop))
-            yield concatenate([*held, piece]) if held else piece
-            held, count, start = [], 0, stop
-        if start < rows:
-            held.append(select(chunk, slice(start, rows)))
-            count += rows - start
-    if held:
-        yield concatenate(held)
-
-
-def model_inputs(batch: Arrays) -> Arrays:
-    """The part of a batch that a model takes."""
-    return {name: batch[name] for name in ("ids", "values") if name in batch}

@@ -6,15 +6,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
-from normdnn_keras.pipelines.layout import CANDIDATE, CONTEXT
+from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
 
 
 def input_specs(config: DataConfig) -> dict[str, tf.TensorSpec]:
     """What the graph takes: a vector for each raw column."""
-    return {
-        column.name: tf.TensorSpec([None], tf.float32 if column.role == "number" else tf.string)
-        for column in config.features
-    }
+    return {one.name: tf.TensorSpec([None], one.dtype) for one in requested(config)}
 
 
 class Encoder(tf.Module):

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines import cells, readers
+from normdnn_keras.pipelines import readers
+from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.delimited import Delimited
 from normdnn_keras.pipelines.readers.reading import read_rows
@@ -80,8 +81,11 @@ def write_scores(file: IO[bytes], keys: Sequence[pa.Array], scores: np.ndarray) 
     _write_lines(file, [*keys, pa.array(scores).cast(pa.string()).view(pa.binary())])
 
 
-def check_output(out: Path, sources: Sequence[readers.Source], what: str) -> None:
+def check_output(path: Path | str | None, sources: Sequence[readers.Source], what: str) -> None:
     """Refuses a file that cannot be written, or whose writing would destroy the input."""
+    if path is None:
+        return
+    out = Path(path)
     if not out.parent.is_dir():
         raise NormDNNError(f"There is no folder {out.parent} to write {what} in.")
     if out.exists() and not out.is_file():

@@ -1,13 +1,15 @@
 """Every field's tokens in one table, with their counts and clicks by fold."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from normdnn_keras.config.preprocess import PreprocessConfig
-from normdnn_keras.pipelines.arrow_files import (
+from normdnn_keras.storage.arrays import (
     Arrays,
+    concatenate,
     read_arrays,
     select,
     write_arrays,
@@ -26,6 +28,32 @@ def commonest(tokens: Arrays, missing: np.ndarray, most: int) -> Arrays:
     return select(tokens, order[_places(tokens["field"][order]) <= most])
 
 
+def _shared(
+    tokens: Arrays, members: list[int], missing: np.ndarray, config: PreprocessConfig
+) -> Arrays:
+    """Gives some fields all of each other's tokens, in one order. Each keeps its own counts."""
+    is_member = np.isin(tokens["field"], members)
+    own, parts = select(tokens, is_member), [select(tokens, ~is_member)]
+    # Keys are salted by field. Relative to its field's missing key, a token is the same in all.
+    salt = missing[own["field"]]
+    keys, token = np.unique(own["key"] ^ salt, return_inverse=True)
+    total = np.bincount(token, own["count"].sum(axis=1))
+    embedded = (np.bincount(token, own["embedded"]) > 0) | (total >= config.min_count)
+    alias, age = np.zeros_like(keys), np.full(len(keys), config.expire_after, np.int32)
+    alias[token[own["alias"] != 0]] = (own["alias"] ^ salt)[own["alias"] != 0]
+    np.minimum.at(age, token, own["age"])
+    order = np.lexsort((keys, -total, ~embedded, keys != 0))[: config.max_vocabulary + 1]
+    for field in members:
+        part = {name: np.zeros((len(keys), *x.shape[1:]), x.dtype) for name, x in own.items()}
+        for name, x in select(own, own["field"] == field).items():
+            part[name][token[own["field"] == field]] = x
+        part["field"][:], part["embedded"][:], part["age"] = field, embedded, age
+        part |= {"key": keys ^ missing[field], "alias": (alias ^ missing[field]) * (alias != 0)}
+        parts.append(select(part, order))
+    tokens = concatenate(parts)
+    return select(tokens, np.argsort(tokens["field"], kind="stable"))
+
+
 def _places(fields: np.ndarray) -> np.ndarray:
     """Each entry's position within its run of equal, sorted field numbers."""
     sizes = np.bincount(fields)
@@ -40,7 +68,7 @@ class Vocabulary:
     falling count.
 
     Attributes:
-        field: The token's index in `layout.token_fields`.
+        field: The token's index in `features.token_fields`.
         alias: For a whole number, the key of its spelling as a float. Otherwise 0.
         place: Its number within the field. `UNSEEN_ID` is no token's.
         id: Its place or, if it is too rare for an embedding, `UNSEEN_ID`.
@@ -61,9 +89,21 @@ class Vocabulary:
     age: np.ndarray
 
     @classmethod
-    def of(cls, tokens: Arrays, missing: np.ndarray, config: PreprocessConfig) -> "Vocabulary":
-        """Numbers the counted tokens, among which is each field's `missing` key."""
+    def of(
+        cls,
+        tokens: Arrays,
+        missing: np.ndarray,
+        config: PreprocessConfig,
+        tables: Iterable[list[int]] = (),
+    ) -> "Vocabulary":
+        """Numbers the counted tokens, among which is each field's `missing` key.
+
+        Args:
+            tables: The fields of each shared table.
+        """
         tokens = commonest(tokens, missing, config.max_vocabulary)
+        for members in tables:
+            tokens = _shared(tokens, members, missing, config)
         place = _places(tokens["field"]).astype(np.int32)
         place[place > MISSING_ID] += 1
         return cls(place=place, id=np.where(tokens.pop("embedded"), place, UNSEEN_ID), **tokens)

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from normdnn_keras.config.base import Settings
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.run_folder import write_text
 from normdnn_keras.serving import protos
+from normdnn_keras.storage.files import write_text
 
 METRICS_PATH = "/monitoring/prometheus/metrics"
 

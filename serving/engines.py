@@ -14,7 +14,7 @@ from normdnn_keras.serving import external
 from normdnn_keras.serving.configs import check_name
 from normdnn_keras.serving.endpoint import Endpoint
 from normdnn_keras.serving.ports import free_ports
-from normdnn_keras.serving.versions import require_versions
+from normdnn_keras.serving.registry.versions import require_versions
 
 if TYPE_CHECKING:
     from normdnn_keras.serving.embedded import EmbeddedServer

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.cells import to_arrow, to_cells
+from normdnn_keras.pipelines.features import Feature, requested
+from normdnn_keras.pipelines.features.cells import to_arrow
 from normdnn_keras.serving import tensors
 
 logger = logging.getLogger(__name__)
@@ -102,8 +103,8 @@ class ModelInputs:
             ) from None
 
     @cached_property
-    def _columns(self) -> dict[str, Column]:
-        return {column.name: column for column in self.config.features}
+    def _columns(self) -> dict[str, Feature]:
+        return {one.name: one for one in requested(self.config)}
 
     def predict(self, data: Data) -> Request:
         """The request that scores each row."""
@@ -188,33 +189,31 @@ class ModelInputs:
         cells, few = {}, rows <= 4096
         alike: defaultdict[tuple[str, pa.DataType], dict[str, pa.Array]] = defaultdict(dict)
         for name in names:
-            column = self._columns[name]
+            feature = self._columns[name]
+            role = feature.column.role
             array = to_arrow(values[name]) if name in values else pa.nulls(rows)
             kind = array.type
-            if column.role in ("category", "multi") and tensors.is_text(kind):
+            if feature.verbatim and tensors.is_text(kind):
                 # The graph rewrites text as `to_cells` would.
                 cells[name] = array
             elif self._dtypes[name] not in (tensors.DT_STRING, tensors.DT_FLOAT):
                 cells[name] = self._exact(name, array)
-            elif few and column.role in ("category", "number") and pa.types.is_primitive(kind):
-                alike[column.role, kind][name] = array
+            elif few and role in ("category", "number") and pa.types.is_primitive(kind):
+                alike[role, kind][name] = array
             else:
-                cells[name] = to_cells(array, column, self.config)
+                cells[name] = feature.to_cells(array)
         for arrays in alike.values():
             cells |= self._convert_together(arrays, rows)
         return cells
 
     def _convert_together(self, arrays: dict[str, pa.Array], rows: int) -> dict[str, pa.Array]:
         """Converts columns of one role and type at once: a call costs more than 500 rows do."""
-        column = self._columns[next(iter(arrays))]
+        feature = self._columns[next(iter(arrays))]
         try:
-            cells = to_cells(pa.concat_arrays(list(arrays.values())), column, self.config)
+            cells = feature.to_cells(pa.concat_arrays(list(arrays.values())))
         except NormDNNError:
             # One by one, the error names the right column.
-            return {
-                name: to_cells(array, self._columns[name], self.config)
-                for name, array in arrays.items()
-            }
+            return {name: self._columns[name].to_cells(array) for name, array in arrays.items()}
         return {name: cells.slice(i * rows, rows) for i, name in enumerate(arrays)}
 
     def _exact(self, name: str, array: pa.Array) -> pa.Array:

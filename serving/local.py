@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,8 @@ from normdnn_keras.serving.inputs import (
     Request,
     join_scores,
 )
+from normdnn_keras.serving.registry.versions import require_versions
 from normdnn_keras.serving.session import ModelSession, describe
-from normdnn_keras.serving.versions import require_versions
 
 
 class LocalModel:
@@ -53,13 +54,19 @@ class LocalModel:
 
     def predict(self, data: Data) -> np.ndarray:
         """One score for each row, in order."""
-        return self._score(self._inputs.predict(data))
+        return self.score(self._inputs.predict(data))
 
     def rank(self, context: Data, candidates: Data) -> np.ndarray:
         """One score for each candidate, in the candidates' order."""
-        return self._score(self._inputs.rank(context, candidates))
+        return self.score(self._inputs.rank(context, candidates))
 
-    def _score(self, request: Request) -> np.ndarray:
+    def ids(self, data: Data) -> np.ndarray:
+        """Each row's ids, as the network gets them."""
+        return self.score(replace(self._inputs.predict(data), signature="encode", output="ids"))
+
+    def score(self, request: Request) -> np.ndarray:
+        """The output for inputs that go to the graph as they are."""
+
         def score(part: dict[str, pa.Array]) -> np.ndarray:
             return self._run(request.signature, part, request.output, request.rows > self._max_rows)
 

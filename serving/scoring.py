@@ -11,9 +11,9 @@ import numpy as np
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import readers, score_file
 from normdnn_keras.pipelines.readers.sources import File
-from normdnn_keras.pipelines.threads import read_ahead
 from normdnn_keras.progress import progress_bar
-from normdnn_keras.run_folder import replacing
+from normdnn_keras.storage.files import replacing
+from normdnn_keras.threads import read_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _score_with_export(
     model = LocalModel(export)
     if not beam_args and sum(s.stat()[0] for s in sources if isinstance(s, File)) < BEAM_BYTES:
         return _score_here(sources, model, keys, file)
-    from normdnn_keras.pipelines.batch_scoring import score_in_beam
+    from normdnn_keras.pipelines.jobs.batch_scoring import score_in_beam
 
     logger.info("Scoring as a Beam job")
     # Every worker loads this version, even if a newer one appears meanwhile.

@@ -5,7 +5,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import pytest
 
 import normdnn_keras
-from normdnn_keras.generated import click_log
+from normdnn_keras.workflow.generated import click_log
 from tests.support import CONTEXT, SMALL
 
 

@@ -6,8 +6,11 @@ import sys
 import numpy as np
 
 import normdnn_keras
-from normdnn_keras.pipelines.arrow_files import concatenate
+from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import feature
+from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.training import History, load_model
 
 CONTEXT = ("time", "user_id", "device", "site")
 SMALL = {"model.hidden": [32, 16], "train.epochs": 2, "train.batch_size": 200}
@@ -37,5 +40,21 @@ def all_rows(data, split):
 
 def slots(data, name):
     """Where a field's ids and values start."""
-    before = data.fields[: [field.name for field in data.fields].index(name)]
-    return sum(field.id_slots for field in before), sum(field.value_slots for field in before)
+    own = data.fields.slots[name]
+    return own["ids"].start, own.get("values", slice(None)).start
+
+
+def to_cells(values, column, config):
+    return feature(column, config).to_cells(values)
+
+
+def model_of(run):
+    return load_model(run / "model", EncodedData(run / "data").fields)
+
+
+def history_of(run):
+    return History.model_validate_json((run / "model/history.json").read_bytes())
+
+
+def score(model, data, split):
+    return Scorer(model, data.fields).summary(data.batches(split))

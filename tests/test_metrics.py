@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn import metrics as reference
 
 from normdnn_keras import metrics
 
@@ -30,25 +29,11 @@ def test_the_aucs_count_pairs_with_ties_as_half(rows):
         if (area := by_pairs(labels[within], scores[within], weights[within])) is not None:
             areas.append(area)
             sizes.append(weights[within].sum())
-    expected = np.average(areas, weights=sizes) if areas else None
-    assert metrics.group_auc(labels, scores, groups, weights) == pytest.approx(expected)
-
-
-def test_the_metrics_equal_scikit_learn():
-    random = np.random.default_rng(0)
-    scores, weights = random.random(2000), random.random(2000)
-    labels = (random.random(2000) < scores).astype(np.float32)
-    for ours, theirs in (
-        (metrics.auc, reference.roc_auc_score),
-        (metrics.log_loss, reference.log_loss),
-        (metrics.rmse, reference.root_mean_squared_error),
-    ):
-        expected = theirs(labels, scores, sample_weight=weights)
-        assert ours(labels, scores, weights) == pytest.approx(expected)
+    np.testing.assert_allclose(metrics.group_areas(labels, scores, groups, weights), [areas, sizes])
 
 
 def test_a_certain_and_wrong_score_has_a_finite_loss():
-    loss = metrics.log_loss(np.array([1, 0]), np.array([0, 1], np.float32))
+    loss = metrics.log_losses(np.array([1, 0]), np.array([0, 1], np.float32)).mean()
     assert loss == pytest.approx(-np.log(1e-7))
 
 

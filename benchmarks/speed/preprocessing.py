@@ -10,7 +10,7 @@ from benchmarks.speed.bench import OURS, Bench
 from benchmarks.speed.results import Row, Samples
 from normdnn_keras.config import DataConfig
 from normdnn_keras.pipelines import readers
-from normdnn_keras.pipelines.inference import infer
+from normdnn_keras.pipelines.detection import infer
 
 _PANDAS, _FUXICTR, _TRANSFORM = "pandas with LabelEncoder", "FuxiCTR", "per-column TF-Transform"
 _CRITEO = ("--preset", "criteo")

@@ -14,9 +14,10 @@ from benchmarks.speed import limits
 from benchmarks.speed.bench import Bench, clone
 from benchmarks.speed.results import Row, Samples
 from normdnn_keras.config import ModelConfig
-from normdnn_keras.pipelines.arrow_files import read_arrays, write_arrays
+from normdnn_keras.models.registry import completed
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID
+from normdnn_keras.storage.arrays import read_arrays, write_arrays
 
 _TABLE_ROWS = 1_000_000
 _LOG_ROWS = 500_000
@@ -77,7 +78,7 @@ def _torch(bench: Bench, run: Path, dtype: str) -> dict[str, float]:
 
 
 def _deepctr(bench: Bench, run: Path, model: str) -> dict[str, float]:
-    config = ModelConfig.model_validate({"name": model}).model_dump_json()
+    config = completed(ModelConfig(name=model)).model_dump_json()
     return bench.peer("deepctr_fit", run / "rows.npz", bench.seconds, config, *_DEEPCTR).answer
 
 

@@ -52,7 +52,9 @@ def add_data(parser: argparse.ArgumentParser) -> None:
 def add_training(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("training options")
     group.add_argument(
-        "--model", metavar="NAME", help="normdnn (default), dnn, deepfm, dcn_v2, ..."
+        "--model",
+        metavar="NAME",
+        help="normdnn (default), dnn, dcn_v2, ..., or your package.module:function",
     )
     group.add_argument("--recipe", metavar="NAME", help="default, paper or bars")
     group.add_argument("--epochs", metavar="N", type=int, help="the most passes over the data")

@@ -2,7 +2,7 @@
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.config.export import ExportConfig
-from normdnn_keras.config.loading import Config, Stated, load_config, merge, state, to_yaml
+from normdnn_keras.config.loading import Config, Stated, merge, state, to_yaml
 from normdnn_keras.config.model import ModelConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.config.train import TrainConfig
@@ -16,7 +16,6 @@ __all__ = [
     "PreprocessConfig",
     "Stated",
     "TrainConfig",
-    "load_config",
     "merge",
     "state",
     "to_yaml",

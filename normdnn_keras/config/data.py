@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from normdnn_keras.config.base import Settings
+from normdnn_keras.config.base import Settings, added
 
 Role = Literal["category", "number", "multi", "timestamp", "sparse", "drop"]
 
@@ -40,6 +40,7 @@ class Column(Settings):
         format: How a `timestamp` is spelled, if not as ISO 8601: `epoch`, or a pattern such as
             `%d/%m/%Y`. A time of day may follow a pattern that has no `%H`.
         hash_buckets: Hash the tokens into this many rows instead of counting a vocabulary.
+        table: Columns that name the same table share their vocabulary and embeddings.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Column(Settings):
     separator: str = Field("|", min_length=1)
     format: str | None = None
     hash_buckets: int = Field(0, ge=0, le=100_000_000)
+    table: str | None = added(None)
 
     @field_validator("format")
     @classmethod
@@ -67,6 +69,8 @@ class Column(Settings):
     def _check_role(self) -> Self:
         if self.hash_buckets and self.role in ("number", "timestamp"):
             raise ValueError(f"column {self.name!r} is a {self.role}, which cannot be hashed")
+        if self.table and (self.hash_buckets or self.role not in ("category", "multi", "drop")):
+            raise ValueError(f"only unhashed categories and lists share tables, not {self.name!r}")
         return self
 
 

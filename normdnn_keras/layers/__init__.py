@@ -3,9 +3,9 @@
 from normdnn_keras.layers.cin import CompressedInteraction
 from normdnn_keras.layers.cross import CrossNetwork
 from normdnn_keras.layers.dropout import HashedDropout
+from normdnn_keras.layers.embedding import FieldEmbedding, FieldVectors, SumEntries
 from normdnn_keras.layers.field_aware import FieldAwareInteraction
 from normdnn_keras.layers.field_norm import FieldNorm
-from normdnn_keras.layers.field_vectors import FieldVectors, SumEntries
 from normdnn_keras.layers.fusion import BilinearFusion
 from normdnn_keras.layers.gate import Gate, SelectFields
 from normdnn_keras.layers.logit import Logit
@@ -29,6 +29,7 @@ __all__ = [
     "CrossNetwork",
     "FieldAttention",
     "FieldAwareInteraction",
+    "FieldEmbedding",
     "FieldNorm",
     "FieldVectors",
     "Gate",

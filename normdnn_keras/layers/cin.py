@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from normdnn_keras.layers.base import Shape, Tensor, register
-from normdnn_keras.layers.layout import join
+from normdnn_keras.layers.runs import join
 
 
 @register

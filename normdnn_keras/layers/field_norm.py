@@ -7,8 +7,8 @@ from keras import ops
 
 from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Shape, Tensor, register
-from normdnn_keras.layers.layout import FieldLayer, join, split
 from normdnn_keras.layers.normalization import make_norm
+from normdnn_keras.layers.runs import FieldLayer, join, split
 
 
 @register

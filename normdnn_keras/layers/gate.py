@@ -8,7 +8,7 @@ from keras import ops
 
 from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Inputs, Shape, Tensor, register
-from normdnn_keras.layers.layout import FieldLayer, columns, join
+from normdnn_keras.layers.runs import FieldLayer, columns, join
 
 
 @register
@@ -35,13 +35,9 @@ class SelectFields(FieldLayer):
         self.chosen = tuple(chosen)
 
     def call(self, inputs: Inputs) -> Inputs:
-        selected = {}
-        for key, x in inputs.items():
-            slots = [f.id_slots if key == "ids" else f.value_slots for f in self.fields]
-            spans = [slice(sum(slots[:i]), sum(slots[: i + 1])) for i in self.chosen if slots[i]]
-            if spans:
-                selected[key] = join([columns(x, span) for span in spans])
-        return selected
+        slots = [self.fields.slots[self.fields[i].name] for i in self.chosen]
+        parts = {m: [columns(x, own[m]) for own in slots if m in own] for m, x in inputs.items()}
+        return {matrix: join(own) for matrix, own in parts.items() if own}
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"chosen": list(self.chosen)}

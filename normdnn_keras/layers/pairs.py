@@ -11,7 +11,7 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Inputs, Shape, Tensor, register
 from normdnn_keras.layers.hashing import mix
-from normdnn_keras.layers.layout import FieldLayer, columns, join
+from normdnn_keras.layers.runs import FieldLayer, columns, join
 
 MAX_ENTRIES = 512
 """Past this, one batch's pairs take gigabytes."""

@@ -1,17 +1,37 @@
 """The one way in which a large table is read."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import keras
 from keras import ops
 
 from normdnn_keras.layers.base import Shape, Tensor, register
-from normdnn_keras.layers.layout import FieldLayer
+from normdnn_keras.layers.runs import FieldLayer
+
+Reader = Callable[["TableLookup", Tensor], Tensor]
+
+_reader: ContextVar[Reader | None] = ContextVar("reader", default=None)
+
+
+@contextmanager
+def reading(reader: Reader) -> Iterator[None]:
+    """Has `reader(layer, rows)` answer every lookup, however deep in a model. None passes.
+
+    That is how training gives a model only the batch's rows, and an export a smaller table.
+    """
+    token = _reader.set(reader)
+    try:
+        yield
+    finally:
+        _reader.reset(token)
 
 
 @register
 class TableRows(FieldLayer):
-    """Turns each field's ids, `[B, S]`, into row numbers of a table that all fields share."""
+    """Turns ids, `[B, S]`, into row numbers. The models of format version 1 hold this layer."""
 
     def call(self, ids: Tensor) -> Tensor:
         return self.layout.rows(ids)
@@ -22,10 +42,7 @@ class TableRows(FieldLayer):
 
 @register
 class TableLookup(keras.layers.Layer):
-    """`table[rows]`: int32 `[B, n]` to float32 `[B, n, width]`.
-
-    It does nothing else, so a trainer can cut the model at its output and update only the rows
-    that a batch reads.
+    """`table[rows]`: int32 `[B, n]` to float32 `[B, n, width]`. Its table trains sparsely.
 
     Args:
         std: The standard deviation of the table's first values.
@@ -44,7 +61,9 @@ class TableLookup(keras.layers.Layer):
         )
 
     def call(self, rows: Tensor) -> Tensor:
-        return ops.take(self.table, rows, axis=0)
+        reader = _reader.get()
+        found = reader(self, rows) if reader else None
+        return ops.take(self.table, rows, axis=0) if found is None else found
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.width)

@@ -1,50 +1,33 @@
-"""The parts that the builders put together."""
+"""The parts that the built-in models put together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 
 from normdnn_keras import layers
-from normdnn_keras.config import ModelConfig, load_config
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.fields import Field, check_fields
+from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Inputs, Tensor
 from normdnn_keras.layers.normalization import make_norm
-
-
-def slot_counts(fields: Sequence[Field]) -> dict[str, int]:
-    """The width of each input that these fields have."""
-    counts = {
-        "ids": sum(field.id_slots for field in fields),
-        "values": sum(field.value_slots for field in fields),
-    }
-    return {key: count for key, count in counts.items() if count}
-
-
-def _sum_entries(vectors: Tensor, fields: Sequence[Field], name: str) -> Tensor:
-    if vectors.shape[1] == len(fields):
-        return vectors
-    return layers.SumEntries(fields, name=name)(vectors)
+from normdnn_keras.models import contract
+from normdnn_keras.models.options import embedding_width
 
 
 class Network:
     """A functional model under construction. Each method adds layers and returns their output."""
 
-    def __init__(self, name: str, fields: Sequence[Field], options: Mapping[str, Any]) -> None:
-        check_fields(fields)
-        # Every option is stated, since the default recipe's are tuned for our own trainer.
-        plain = ModelConfig.model_validate({"name": name}).model_dump()
-        self.config = load_config(overrides={"model": {**plain, **options, "name": name}}).model
-        self.fields = tuple(fields)
-        self.inputs: Inputs = {
-            key: keras.Input((count,), dtype="int32" if key == "ids" else "float32", name=key)
-            for key, count in slot_counts(fields).items()
-        }
+    def __init__(self, name: str, fields: Sequence[Field], options: Any) -> None:
+        self.name, self.fields, self.config = name, tuple(fields), options
+        self.inputs = contract.inputs(fields)
+
+    @property
+    def width(self) -> int:
+        return embedding_width(self.config.embedding_dim, len(self.fields))
 
     def embed(self, name: str = "embeddings", width: int | None = None) -> Tensor:
         """The fields' vectors from a new table, `[B, vectors, K]`."""
-        width = width or self.config.width(len(self.fields))
+        width = width or self.width
         return self._vectors(name, self.fields, self.inputs, width, self.config.embedding_std)
 
     def embed_some(self, chosen: Sequence[int | str], name: str) -> Tensor:
@@ -60,27 +43,32 @@ class Network:
         positions = sorted({places[key] for key in chosen})
         fields = [self.fields[i] for i in positions]
         inputs = layers.SelectFields(self.fields, positions, name=f"{name}_inputs")(self.inputs)
-        c = self.config
-        vectors = self._vectors(name, fields, inputs, c.width(len(self.fields)), c.embedding_std)
-        return self.flat(_sum_entries(vectors, fields, f"{name}_sum"), f"{name}_flat")
+        vectors = self._vectors(name, fields, inputs, self.width, self.config.embedding_std, False)
+        return self.flat(vectors, f"{name}_flat")
 
     def linear(self) -> Tensor:
         """The terms `w_i x_i`, `[B, vectors, 1]`."""
         return self._vectors("linear", self.fields, self.inputs, 1, 0.0)
 
     def _vectors(
-        self, name: str, fields: Sequence[Field], inputs: Inputs, width: int, std: float
+        self,
+        name: str,
+        fields: Sequence[Field],
+        inputs: Inputs,
+        width: int,
+        std: float,
+        entries: bool = True,
     ) -> Tensor:
         product = self.config.numeric_embedding == "product"
-        if any(field.size and not (product and field.kind == "numeric") for field in fields):
-            rows = layers.TableRows(fields, name=f"{name}_rows")(inputs["ids"])
-            table = layers.TableLookup(sum(field.size for field in fields), width, std, name=name)
-            inputs = inputs | {"found": table(rows)}
-        return layers.FieldVectors(fields, width, std, product, name=f"{name}_vectors")(inputs)
+        return layers.FieldEmbedding(fields, width, std, product, entries=entries, name=name)(
+            inputs
+        )
 
     def summed(self, vectors: Tensor) -> Tensor:
         """One vector for each field, `[B, F, K]`."""
-        return _sum_entries(vectors, self.fields, "sum_entries")
+        if vectors.shape[1] == len(self.fields):
+            return vectors
+        return layers.SumEntries(self.fields, name="sum_entries")(vectors)
 
     def per_field(self, vectors: Tensor) -> Tensor:
         """One normalized vector for each field, `[B, F, K]`."""
@@ -90,18 +78,20 @@ class Network:
         """The normalized vectors, for a model that pairs them whatever their order."""
         c = self.config
         if vectors.shape[1] < 2:
-            raise NormDNNError(f"{c.name} models pairs of fields, and there is only one. Use lr.")
+            raise NormDNNError(
+                f"{self.name} models pairs of fields, and there is only one. Use lr."
+            )
         if vectors.shape[1] > len(self.fields) and {c.numeric_norm, c.categorical_norm} != {"none"}:
             raise NormDNNError(
-                f"{c.name} pairs a sparse field's entries one by one, and normalizing them would "
-                "erase their values. Set numeric_norm and categorical_norm to none."
+                f"{self.name} pairs a sparse field's entries one by one, and normalizing them "
+                "would erase their values. Set numeric_norm and categorical_norm to none."
             )
         return self._field_norm(vectors, name)
 
     def bi_interaction(self, vectors: Tensor) -> Tensor:
         """The pooled pairs, `[B, K]`, after their normalization and dropout."""
         x = layers.BiInteraction(name="pooling")(self.per_entry(vectors))
-        x = self.norm(x, self.config.pooling_norm, "pooling_norm")
+        x = self.norm(x, getattr(self.config, "pooling_norm", "none"), "pooling_norm")
         return self.dropout(x, self.config.pooling_dropout, "pooling_dropout")
 
     def _field_norm(self, vectors: Tensor, name: str) -> Tensor:
@@ -147,8 +137,3 @@ class Network:
     def project(self, x: Tensor, name: str = "output", **kwargs: Any) -> Tensor:
         """`[B, H]` to one term, `[B, 1]`."""
         return keras.layers.Dense(1, use_bias=False, dtype="float32", name=name, **kwargs)(x)
-
-    def model(self, *terms: Tensor) -> keras.Model:
-        """The model whose logit is a bias plus everything in these terms."""
-        logit = layers.Logit(name="logit")(list(terms))
-        return keras.Model(self.inputs, logit, name=self.config.name)

@@ -1,28 +1,50 @@
-"""First values for a model's weights."""
+"""Finding a model's weights by what they do."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import keras
+import numpy as np
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.fields import Schema
+from normdnn_keras.layers import FieldEmbedding
+from normdnn_keras.models.contract import agree, all_layers, logits
 
 
-def set_output_bias(model: keras.Model, value: float) -> None:
-    """Sets the logit's bias, usually to the log odds of a click."""
-    model.get_layer("logit").bias.assign([value])
+def output_bias(model: keras.Model, fields: Schema) -> keras.Variable | None:
+    """A weight that is added to every logit, if the model has one."""
+    rows, [task] = fields.random_inputs(8), fields.tasks
+    before = logits(model(rows, training=False), task)
+    for weight in reversed(model.trainable_weights):
+        if np.prod(weight.shape) == 1:
+            with keras.StatelessScope([(weight, weight + 3.0)]):
+                if agree(logits(model(rows, training=False), task) - 3.0, before):
+                    return weight
+    return None
 
 
 def copy_embeddings(source: keras.Model, target: keras.Model) -> None:
-    """Starts `target` from a trained FM's embeddings and, if it has one, its linear term.
+    """Starts `target` from a trained FM's embeddings and, if it has one, its linear term."""
 
-    The vectors that multiply numbers are copied along with the tables.
-    """
-    own = {layer.name: layer for layer in target.layers}
-    if "embeddings_vectors" not in own:
-        raise NormDNNError(f"{target.name} has no embeddings. Turn FM pre-training off.")
-    for layer in source.layers:
-        if layer.name.removesuffix("_vectors") in ("embeddings", "linear") and layer.name in own:
-            if [w.shape for w in layer.weights] != [w.shape for w in own[layer.name].weights]:
-                raise NormDNNError(
-                    f"The embeddings of {source.name} do not fit {target.name}. "
-                    "Give both the same fields and width, or turn FM pre-training off."
-                )
-            own[layer.name].set_weights(layer.get_weights())
+    def embeddings(model: keras.Model) -> dict[Any, FieldEmbedding]:
+        found = [layer for layer in all_layers(model) if isinstance(layer, FieldEmbedding)]
+        return {(layer.fields, layer.width, layer.product): layer for layer in reversed(found)}
+
+    trained, own = embeddings(source), embeddings(target)
+    if max(trained, key=lambda key: key[1]) not in own:
+        raise NormDNNError(
+            f"{target.name} has no embeddings of the FM's width. Turn FM pre-training off."
+        )
+    for key in trained.keys() & own.keys():
+        own[key].set_weights(trained[key].get_weights())
+
+
+def matched(variables: Sequence[Any], arrays: Iterable[np.ndarray]) -> list[np.ndarray] | None:
+    """Each variable's array, or None if they do not fit. Only the order within a shape counts."""
+    by_shape = defaultdict[tuple[int, ...], deque[np.ndarray]](deque)
+    for array in arrays:
+        by_shape[array.shape].append(array)
+    found = [own.popleft() for v in variables if (own := by_shape[tuple(v.shape)])]
+    return found if len(found) == len(variables) and not any(by_shape.values()) else None

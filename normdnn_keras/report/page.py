@@ -1,27 +1,19 @@
 """One self-contained HTML page. It runs no script and fetches nothing."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from normdnn_keras.operations.tally import Tally
-from normdnn_keras.pipelines.readers import Source
-from normdnn_keras.pipelines.score_file import check_output
+from normdnn_keras.evaluation.tally import Tally
 from normdnn_keras.report import charts
 from normdnn_keras.report.charts import Chart, Series
 from normdnn_keras.report.names import METRICS
-from normdnn_keras.run_folder import replacing
+from normdnn_keras.storage.files import replacing
 
 logger = logging.getLogger(__name__)
-
-
-def check_destination(path: Path | str | None, sources: Sequence[Source]) -> None:
-    """Refuses, before the work is done, a place where the page cannot or must not be written."""
-    if path is not None:
-        check_output(Path(path), sources, "the report")
 
 
 def write_page(

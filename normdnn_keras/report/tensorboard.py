@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.util.event_pb2 import Event
 
-from normdnn_keras.run_folder import remove
+from normdnn_keras.storage.files import remove
 
 _TAGS = {
     "train": {"train_loss": "loss", "epoch": "epoch"},

@@ -3,7 +3,8 @@
 import keras
 import numpy as np
 
-from normdnn_keras.pipelines.dataset import EncodedData, model_inputs
+from normdnn_keras.layers import FieldEmbedding, FieldNorm
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.study.results import Distribution
 
 _ROWS = 2048
@@ -12,16 +13,21 @@ _BINS = 80
 
 def distributions(model: keras.Model, data: EncodedData) -> dict[str, Distribution]:
     """On the first validation rows: the vectors that the network reads, and each ReLU's input."""
-    layers = {layer.name: layer for layer in model.layers}
-    vectors = layers.get("field_norm", layers.get("embeddings_vectors"))
-    tensors = {} if vectors is None else {"embeddings": vectors.output}
-    for name, layer in layers.items():
-        if isinstance(layer, keras.layers.Activation) and name.endswith("_activation"):
-            tensors[name.removesuffix("_activation")] = layer.input
+    if not getattr(model, "inputs", None):
+        return {}
+    vectors = [
+        x.output
+        for x in model.layers
+        if isinstance(x, FieldEmbedding | FieldNorm) and x.output.shape[2] > 1
+    ]
+    tensors = {"embeddings": vectors[-1]} if vectors else {}
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.Activation | keras.layers.ReLU):
+            tensors[layer.name.removesuffix("_activation")] = layer.input
     if not tensors:
         return {}
     probe = keras.Model(model.input, list(tensors.values()))
-    outputs = probe(model_inputs(next(data.batches("valid", _ROWS))), training=False)
+    outputs = probe(data.fields.inputs(next(data.batches("valid", _ROWS))), training=False)
     return {
         name: _summarize(np.asarray(x, "float64"))
         for name, x in zip(tensors, keras.tree.flatten(outputs), strict=True)

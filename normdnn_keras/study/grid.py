@@ -9,11 +9,12 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from normdnn_keras.config import Config, ModelConfig, Stated, load_config, merge
+from normdnn_keras.config import Config, Stated, merge
 from normdnn_keras.config.base import Settings
 from normdnn_keras.config.loading import read_settings
-from normdnn_keras.config.model import OPTIONS
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.models.registry import MODELS
+from normdnn_keras.workflow.settings import resolve
 
 MAX_VARIANTS = 1000
 _BUILT_IN = Path(__file__).with_name("grids")
@@ -91,12 +92,14 @@ class Grid(Settings):
                         f"The grid varies {path}, so it cannot be set as well. "
                         "Leave it out, or write a grid of your own."
                     )
-            name = dict(_leaves(merge(self.settings, stated, own))).get("model.name", "normdnn")
-            read = {None, *OPTIONS.get(str(name), ())}
-            kept = {path: value for path, value in given.items() if _model_option(path) in read}
+            name = str(
+                dict(_leaves(merge(self.settings, stated, own))).get("model.name", "normdnn")
+            )
+            read = {None, *MODELS[name].options.model_fields} if name in MODELS else None
+            kept = {p: value for p, value in given.items() if not read or _model_option(p) in read}
             unused -= kept.keys()
             try:
-                configs.append((variant, load_config(overrides=merge(self.settings, kept, own))))
+                configs.append((variant, resolve(merge(self.settings, kept, own))))
             except NormDNNError as error:
                 raise NormDNNError(f"In the variant {variant.name!r}: {error}") from None
         if unused:
@@ -135,4 +138,4 @@ def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 def _model_option(path: str) -> str | None:
     section, _, key = path.partition(".")
-    return key if section == "model" and key != "name" and key in ModelConfig.model_fields else None
+    return key if section == "model" and key != "name" else None

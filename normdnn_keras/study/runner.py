@@ -7,15 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from normdnn_keras import stages
 from normdnn_keras.config import Config, state
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.run_folder import RunFolder, fingerprint, remove, write_text
+from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.run_folder import RunFolder, fingerprint
 from normdnn_keras.study.grid import Grid, load_grid
 from normdnn_keras.study.plots import write_plots
 from normdnn_keras.study.results import Outcome, Trial
 from normdnn_keras.study.table import escape, tabulate, to_markdown, write_csv
+from normdnn_keras.study.trial import run_trial
+from normdnn_keras.training import Custom
+from normdnn_keras.workflow import stages
+from normdnn_keras.workflow.settings import custom, split_options
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +52,7 @@ def study(
     if not 1 <= seeds <= MAX_SEEDS:
         raise NormDNNError(f"A study takes 1 to {MAX_SEEDS:,} seeds, not {seeds}.")
     plan, out = load_grid(grid), Path(out)
+    options, objects = split_options(options)
     variants = plan.configs(state(config, settings, options))
     if any(own.warm_start or own.train.tune for _, own in variants):
         raise NormDNNError(
@@ -61,7 +66,7 @@ def study(
     for outcome, (_, own) in zip(outcomes, variants, strict=True):
         groups.setdefault(_key(own, "data", "preprocess"), []).append((outcome, own))
     for group in groups.values():
-        inputs = stages.Inputs.of(data, valid, test, group[0][1])
+        inputs = stages.Inputs.of(data, valid, test, group[0][1].model_dump())
         with RunFolder(work / inputs.entry["key"]).open(create=True) as folder:
             stages.preprocess(folder, inputs, beam_args)
 
@@ -69,7 +74,8 @@ def study(
                 for outcome, own in group:
                     train = own.train.model_copy(update={"seed": own.train.seed + number})
                     seeded = own.model_copy(update={"train": train})
-                    _add_trial(outcome, folder, seeded, time_serving=number == 0)
+                    code = custom({"model": own.model.model_dump()}, objects)
+                    _add_trial(outcome, folder, seeded, code, time_serving=number == 0)
     folder_for_table = out / Path(grid).stem
     table = _write(plan, outcomes, folder_for_table)
     if failed := [outcome for outcome in outcomes if outcome.failures]:
@@ -84,16 +90,20 @@ def _key(config: Config, *sections: str) -> str:
     return fingerprint(config.model_dump(mode="json", include=set(sections)))
 
 
-def _add_trial(outcome: Outcome, folder: RunFolder, config: Config, time_serving: bool) -> None:
+def _add_trial(
+    outcome: Outcome, folder: RunFolder, config: Config, code: Custom, time_serving: bool
+) -> None:
     """Reads a finished trial, or runs it. One that fails does not stop the others."""
+    data = EncodedData(folder.data)
     key = _key(config, "model", "train", "export")
+    key += "".join(
+        code.keys(data.schema(config.train.loss), config.model, config.train.seed).values()
+    )
     result, scratch = folder.path / f"{key}.json", folder.checkpoints / key
     if not result.exists():
-        from normdnn_keras.study.trial import run_trial
-
         logger.info("Training %s with seed %d", outcome.variant.name, config.train.seed)
         try:
-            trial = run_trial(EncodedData(folder.data), config, scratch, time_serving)
+            trial = run_trial(data, config, code, scratch, time_serving)
         except NormDNNError as error:
             logger.warning("%s failed: %s", outcome.variant.name, error)
             outcome.failures.append(str(error))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from normdnn_keras.run_folder import write_text
+from normdnn_keras.storage.files import write_text
 from normdnn_keras.study.results import METRICS, Outcome
 
 _SPLITS = {"valid": "Validation", "test": "Test"}

@@ -8,25 +8,29 @@ import keras
 import numpy as np
 
 from normdnn_keras.config import Config
+from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.splits import SPLITS
 from normdnn_keras.serving.export import write_export
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.study.activations import distributions
 from normdnn_keras.study.results import Trial
-from normdnn_keras.training import fit, score
+from normdnn_keras.training import Custom, fit
 
 _REQUEST_ROWS = (1, 500)
 _REQUESTS = 31
 
 
-def run_trial(data: EncodedData, config: Config, scratch: Path, time_serving: bool) -> Trial:
+def run_trial(
+    data: EncodedData, config: Config, custom: Custom, scratch: Path, time_serving: bool
+) -> Trial:
     """Trains, resuming from any checkpoint in `scratch`. The model itself is not kept."""
     keras.backend.clear_session()
-    model, history = fit(data, config.model, config.train, checkpoints=scratch)
-    loss = config.train.loss
+    model, history = fit(data, config.model, config.train, custom=custom, checkpoints=scratch)
+    scorer = Scorer(model, data.schema(config.train.loss))
     return Trial(
         settings=config.model_dump(mode="json", include={"model", "train", "export"}),
-        metrics={split: score(model, data, split, loss) for split in ("valid", "test")},
+        metrics={split: scorer.summary(data.batches(split)) for split in SPLITS[1:]},
         parameters=sum(int(np.prod(weight.shape)) for weight in model.trainable_weights),
         epochs=history.checks[history.best]["epoch"],
         rows_per_second=history.rows_per_second,

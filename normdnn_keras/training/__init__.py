@@ -1,8 +1,9 @@
-"""Training on encoded shards, and measuring the result."""
+"""Training any model on encoded shards, through Keras's `compile` and `fit`."""
 
-from normdnn_keras.training.evaluation import score
-from normdnn_keras.training.fitting import fit, load_model
+from normdnn_keras.training.custom import Custom
+from normdnn_keras.training.fitting import fit
 from normdnn_keras.training.loop import History
+from normdnn_keras.training.saving import load_model
 from normdnn_keras.training.warm_start import WarmStart
 
-__all__ = ["History", "WarmStart", "fit", "load_model", "score"]
+__all__ = ["Custom", "History", "WarmStart", "fit", "load_model"]

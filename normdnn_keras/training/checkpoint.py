@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from normdnn_keras.run_folder import replacing
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.models.weights import matched
+from normdnn_keras.storage.files import replacing
 
 _REST = 30
 """After a save, training goes on for at least this many times as long before the next."""
@@ -27,8 +29,13 @@ class Checkpoint:
         if self._path is None or not self._path.exists():
             return None
         with np.load(self._path) as saved:
-            for number, variable in enumerate(self._variables):
-                variable.assign(saved[f"arr_{number}"])
+            arrays = matched(self._variables, (saved[f"arr_{n}"] for n in range(len(saved) - 1)))
+            if arrays is None:
+                raise NormDNNError(
+                    f"{self._path} does not fit this model. Delete it to start anew."
+                )
+            for variable, values in zip(self._variables, arrays, strict=True):
+                variable.assign(values)
             return json.loads(saved["progress"].item())
 
     def save_if_due(self, progress: dict[str, Any]) -> None:

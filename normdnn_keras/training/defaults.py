@@ -4,11 +4,6 @@ from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.dataset import Summary
 
 
-def usual_batch(data: Summary) -> int:
-    """A small log needs small batches to get enough steps out of an epoch."""
-    return min(1000, max(64, data.splits["train"].rows // 100))
-
-
 def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     """Long runs improve slowly, and on a small log the scores are noisy and waiting is cheap.
 
@@ -20,7 +15,8 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
 
 
 def fitted_to(config: TrainConfig, data: Summary) -> TrainConfig:
-    """The settings with the penalty filled in, if it was left open."""
-    if config.table_l2 is not None:
-        return config
-    return config.model_copy(update={"table_l2": config.table_prior / data.counted_rows})
+    """With the batch size and L2 filled in. A small log needs small batches for enough steps."""
+    rows, l2 = data.splits["train"].rows, config.table_prior / data.counted_rows
+    batch = min(config.batch_size or min(1000, max(64, rows // 100)), rows)
+    update = {"batch_size": batch, "table_l2": l2 if config.table_l2 is None else config.table_l2}
+    return config.model_copy(update=update)

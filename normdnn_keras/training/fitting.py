@@ -6,25 +6,25 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from normdnn_keras import models
 from normdnn_keras.config import ModelConfig, TrainConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.dataset import EncodedData, rebatch
-from normdnn_keras.training.calibration import bias_shift
+from normdnn_keras.evaluation.calibration import bias_shift
+from normdnn_keras.evaluation.scoring import Scorer
+from normdnn_keras.layers import FieldEmbedding
+from normdnn_keras.models.contract import all_layers
+from normdnn_keras.models.weights import copy_embeddings, output_bias
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.splits import SPLITS
+from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.defaults import fitted_to
-from normdnn_keras.training.evaluation import BATCH_ROWS, Scorer
 from normdnn_keras.training.learner import Learner, default_strategy
-from normdnn_keras.training.loop import History, Training, check_rows
-from normdnn_keras.training.objective import Objective
-from normdnn_keras.training.warm_start import MODEL_FILE, OPTIMIZER_FILE, WarmStart
+from normdnn_keras.training.loop import History, Training
+from normdnn_keras.training.saving import save_model
+from normdnn_keras.training.stream import Stream
+from normdnn_keras.training.warm_start import OPTIMIZER_FILE, WarmStart
 
 logger = logging.getLogger(__name__)
-
-
-def load_model(folder: Path) -> tuple[keras.Model, History]:
-    """What `fit` left in a folder."""
-    history = History.model_validate_json((folder / "history.json").read_bytes())
-    return keras.saving.load_model(folder / MODEL_FILE), history
 
 
 def fit(
@@ -33,6 +33,7 @@ def fit(
     train: TrainConfig,
     folder: Path | None = None,
     *,
+    custom: Custom = Custom(),  # noqa: B008
     checkpoints: Path | None = None,
     strategy: tf.distribute.Strategy | None = None,
     warm_start: WarmStart | None = None,
@@ -41,7 +42,7 @@ def fit(
     """Trains a model, and returns it with the weights that validated best.
 
     Args:
-        folder: Where to write `model.keras`, `optimizer.npz` and `history.json`.
+        folder: Where to write the model, `optimizer.npz` and `history.json`.
         checkpoints: A folder to resume from and save to. It belongs to these data and settings.
         strategy: Shares each batch among devices. The default is all GPUs.
         warm_start: An earlier run to go on from.
@@ -51,19 +52,17 @@ def fit(
         raise NormDNNError(
             "Training from shards needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow."
         )
-    objective = Objective(
-        train.loss, data.summary.data.labels, data.summary.splits["train"].negative_rate
-    )
+    fields, rows = data.schema(train.loss), data.summary.splits["train"]
     train = fitted_to(train, data.summary)
-    keras.utils.set_random_seed(train.seed)
-    network = models.build_model(data.fields, model)
-    models.set_output_bias(network, objective.first_output(data.summary.splits["train"].mean_label))
+    network = custom.build(fields, model, train.seed)
+    if (bias := output_bias(network, fields)) is not None:
+        bias.assign(0 * bias + fields.tasks[0].constant(rows.mean_label, rows.negative_rate))
     if train.pretrain_fm and warm_start is None:
         logger.info("Training a factorization machine for its embeddings")
         rate = train.pretrain_learning_rate or train.learning_rate
         fm, _ = fit(
             data,
-            _fm_config(model, train),
+            _fm_config(network, model, train),
             train.model_copy(
                 update={"pretrain_fm": False, "refit_bias": False, "learning_rate": rate}
             ),
@@ -71,38 +70,57 @@ def fit(
             deadline=deadline,
             strategy=strategy,
         )
-        models.copy_embeddings(fm, network)
-    learner = Learner(network, train, objective, strategy or default_strategy())
+        copy_embeddings(fm, network)
+    learner = Learner(
+        network,
+        fields,
+        train,
+        custom,
+        negative_rate=rows.negative_rate,
+        steps=train.epochs * Stream(data, train).steps,
+        strategy=strategy or default_strategy(),
+    )
     if warm_start is not None:
-        warm_start.apply(network, model, data, learner)
-    scorer = Scorer(network, objective)
-    history = Training(network, learner, scorer, data, train, checkpoints, deadline).run()
-    if train.refit_bias and train.loss == "log" and train.epochs:
-        _refit_bias(network, scorer, data)
+        warm_start.apply(learner, data, fields, lambda own: custom.build(own, model, train.seed))
+    scorer, objective = Scorer(network, fields), learner.objective
+    history = Training(learner, scorer, data, train, checkpoints, deadline).run(custom.callbacks)
+    is_log_loss = train.loss == "log" and not objective.is_custom
+    if bias is not None and train.refit_bias and is_log_loss and train.epochs:
+        _refit_bias(bias, scorer, data)
+    for split in SPLITS[1:]:
+        history.custom[split] = objective.measure(scorer.outcomes(data.batches(split)))
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
-        network.save(folder / MODEL_FILE)
+        save_model(network, fields, folder, traced=not model.is_built_in)
         learner.optimizer.save(folder / OPTIMIZER_FILE)
         (folder / "history.json").write_text(history.model_dump_json(indent=1))
     return network, history
 
 
-def _refit_bias(model: keras.Model, scorer: Scorer, data: EncodedData) -> None:
-    """Takes out the offset that dropout and weight averaging leave in the mean score.
+def _refit_bias(bias: keras.Variable, scorer: Scorer, data: EncodedData) -> None:
+    """Takes out the offset that dropout and the EMA leave in the mean score.
 
     The training rows show most of it. The validation rows show what fitting those rows hides.
     """
-    bias = model.get_layer("logit").bias
     for batches, usual in (
-        (rebatch([data.training_sample(50_000)], BATCH_ROWS), 1),
-        (check_rows(data), 0.05),
+        ([data.training_sample(50_000)], 1),
+        (data.held_out_sample("valid"), 0.05),
     ):
-        rows = scorer.scored(batches)
-        shift = bias_shift(rows["score"], rows["label"], rows.get("weight"), usual)
-        models.set_output_bias(model, float(bias[0]) + shift)
+        rows = concatenate(list(scorer.outcomes(batches)))
+        bias.assign(bias + bias_shift(rows["score"], rows["label"], rows.get("weight"), usual))
 
 
-def _fm_config(model: ModelConfig, train: TrainConfig) -> ModelConfig:
-    shared = ("embedding_dim", "embedding_std", "numeric_embedding")
-    options = {name: getattr(model, name) for name in shared}
-    return ModelConfig(name="fm", pooling_dropout=0.5 if train.loss == "squared" else 0, **options)
+def _fm_config(network: keras.Model, model: ModelConfig, train: TrainConfig) -> ModelConfig:
+    """An FM whose embeddings are like the model's widest."""
+    found = [layer for layer in all_layers(network) if isinstance(layer, FieldEmbedding)]
+    if (
+        widest := max(found, key=lambda layer: layer.width, default=None)
+    ) is None or not widest.std:
+        raise NormDNNError(f"{model.name} has no embeddings. Turn FM pre-training off.")
+    options = {
+        "embedding_dim": model.options.get("embedding_dim", widest.width),
+        "embedding_std": widest.std,
+        "numeric_embedding": "product" if widest.product else "affine",
+        "pooling_dropout": 0.5 if train.loss == "squared" else 0,
+    }
+    return ModelConfig(name="fm", **options)

@@ -1,17 +1,28 @@
 """The training step, whose cost follows the batch and not the size of the tables."""
 
+import logging
+from contextlib import nullcontext
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from normdnn_keras.config.train import TrainConfig
-from normdnn_keras.layers import FieldAttention
-from normdnn_keras.training.cutting import cut_at_lookups
+from normdnn_keras.config import TrainConfig
+from normdnn_keras.fields import Schema
+from normdnn_keras.layers import FieldAttention, TableLookup
+from normdnn_keras.layers.table_lookup import reading
+from normdnn_keras.models.contract import all_layers, logits
+from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.feeding import Feed, Feeder, Rows
 from normdnn_keras.training.objective import Objective
-from normdnn_keras.training.optimizer import Optimizer, Tensors, Touched
-from normdnn_keras.training.rounding import rounded
+from normdnn_keras.training.optimizer import Optimizer
+from normdnn_keras.training.rounding import in_bfloat16
+from normdnn_keras.training.sparse import Tensors, Touched
+from normdnn_keras.training.tracing import Trace
+
+logger = logging.getLogger(__name__)
+
+Batch = dict[str, tf.Tensor]
 
 
 def default_strategy() -> tf.distribute.Strategy | None:
@@ -21,59 +32,88 @@ def default_strategy() -> tf.distribute.Strategy | None:
 
 
 class Learner:
-    """Trains an ordinary functional model, cut in two at its table lookups.
+    """Compiles any model, and takes its steps.
 
-    The network above the cut gets the batch's rows of each table as inputs, so that no gradient
-    has a table's size. The weights live on one device; a strategy's replicas each get a share of
-    the batch, and return gradients. Without a strategy, XLA compiles the whole loop of steps.
+    The model's lookups are answered with the batch's rows, so that no gradient has a table's size.
+    The weights live on one device; a strategy's replicas each get a share of the batch, and return
+    gradients. Without a strategy, XLA compiles a whole loop of steps.
+
+    Args:
+        config: With its batch size.
+        steps: The most that training will take.
     """
 
     def __init__(
         self,
         model: keras.Model,
+        fields: Schema,
         config: TrainConfig,
-        objective: Objective,
+        custom: Custom = Custom(),  # noqa: B008
+        *,
+        negative_rate: float = 1.0,
+        steps: int = 1,
         strategy: tf.distribute.Strategy | None = None,
     ) -> None:
-        self._config, self._objective, self._strategy = config, objective, strategy
-        rows, lookups, self._network = cut_at_lookups(
-            model, rounded if config.precision == "bfloat16" else lambda layer: layer
+        self.model, self._fields, self._config = model, fields, config
+        self._size = size = config.batch_size or 1
+        self._strategy = strategy if strategy and size >= strategy.num_replicas_in_sync else None
+        self._lookups, rows = Trace(model, fields, size).sparse_tables()
+        self.feeder = Feeder(rows, [layer.rows for layer in self._lookups])
+        self._tables = [layer.table.value for layer in self._lookups]
+        sparse = {id(layer.table) for layer in self._lookups}
+        self._dense = [weight for weight in model.trainable_variables if id(weight) not in sparse]
+        given = custom.optimizer or getattr(model, "optimizer", None)
+        self.optimizer = Optimizer(self._dense, self._tables, config, given, steps)
+        self._scale = float(size if config.reduction == "sum" else 1)
+        self.objective = Objective(
+            model, self.optimizer.keras, fields.tasks[0], custom, negative_rate, self._scale
         )
-        self.feeder = Feeder(rows, [layer.rows for layer in lookups])
-        self._tables = [layer.table.value for layer in lookups]
-        self._dense = [weight.value for weight in self._network.trainable_variables]
-        self._state = [weight.value for weight in self._network.non_trainable_variables]
-        self.optimizer = Optimizer(self._dense, self._tables, config)
+        self._state = [*model.non_trainable_variables, *model.metrics_variables]
         # On a CPU, XLA's many small products make attention slower than TensorFlow's own ops.
-        attends = any(isinstance(layer, FieldAttention) for layer in model.layers)
-        compiled = bool(tf.config.list_logical_devices("GPU")) or not attends
+        attends = any(isinstance(layer, FieldAttention) for layer in all_layers(model))
+        self._compile(
+            model.jit_compile and bool(tf.config.list_logical_devices("GPU") or not attends)
+        )
+
+    def _compile(self, with_xla: bool) -> None:
+        self._with_xla = with_xla
         self._look_up, self._update, self._gradients, self._steps = (
             tf.function(function, jit_compile=compiles, autograph=False)
             for function, compiles in (
                 (self._read_tables, True),
                 (self._apply, True),
-                (self._compute_gradients, compiled),
-                (self._run_steps, compiled and strategy is None),
+                (self.gradients, with_xla),
+                (self._run_steps, with_xla and self._strategy is None),
             )
         )
 
-    def train(self, feed: Feed) -> float:
-        """Takes a step on each batch of what `feeder` made, and returns the mean loss."""
-        return float(self._steps(tf.constant(feed.steps), feed.batches, feed.rows)) / feed.steps
+    def train(self, feed: Feed) -> tuple[float, dict[str, Any]]:
+        """Takes a step on each of a feed's batches. Returns their mean loss, and Keras's logs."""
+        try:
+            loss, logs = self._steps(tf.constant(feed.steps), feed.batches, feed.rows)
+        except tf.errors.InvalidArgumentError as error:
+            if not (self._with_xla and "XLA" in error.message):
+                raise
+            logger.warning("XLA cannot compile this model, which makes its training slower")
+            self._compile(False)
+            return self.train(feed)
+        return float(loss) / feed.steps, logs
 
-    def _run_steps(self, count: tf.Tensor, *stacked: Any) -> tf.Tensor:
+    def _run_steps(self, count: tf.Tensor, *stacked: Any) -> Any:
         def step(i: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             return i + 1, total + self._take_step(*tf.nest.map_structure(lambda x: x[i], stacked))
 
-        return tf.while_loop(lambda i, _: i < count, step, (0, 0.0), parallel_iterations=1)[1]
+        _, loss = tf.while_loop(lambda i, _: i < count, step, (0, 0.0), parallel_iterations=1)
+        return loss, self.model.get_metrics_result()
 
-    def _take_step(self, batch: dict[str, tf.Tensor], rows: list[Rows]) -> tf.Tensor:
+    def _take_step(self, batch: Batch, rows: list[Rows]) -> tf.Tensor:
         read, found = self._look_up(rows)
-        loss, dense, by_cell, state = self._shared_gradients(batch, found)
-        for variable, value in zip(self._state, state, strict=True):
-            variable.assign(value)
+        loss, output, dense, by_cell, state = self._shared_gradients(batch, found)
+        for number, value in state.items():
+            self._state[number].assign(value)
         self._update(dense, rows, read, by_cell)
-        return loss
+        self.objective.track(batch, output, loss / self._scale)
+        return loss / self._scale
 
     def _read_tables(self, rows: list[Rows]) -> tuple[Tensors, Tensors]:
         """Each table's distinct rows, and its row for each cell."""
@@ -87,44 +127,61 @@ class Learner:
         ]
         self.optimizer.apply(dense, touched)
 
-    def _shared_gradients(self, batch: dict[str, tf.Tensor], found: Tensors) -> Any:
-        """The loss, the dense weights' and the rows' gradients, and the layers' new state."""
-        size = batch["label"].shape[0]
-        weights = (
-            [tf.convert_to_tensor(v) for v in self._dense],
-            [tf.convert_to_tensor(v) for v in self._state],
-        )
-        strategy = self._strategy
-        if strategy is None or size < strategy.num_replicas_in_sync:
-            return self._gradients(batch, found, *weights, size)
+    def _shared_gradients(self, batch: Batch, found: Tensors) -> Any:
+        weights = [[tf.convert_to_tensor(v) for v in own] for own in (self._dense, self._state)]
+        if (strategy := self._strategy) is None:
+            return self._gradients(batch, found, *weights, 0)
 
         def share(context: tf.distribute.experimental.ValueContext) -> Any:
             replica, replicas = context.replica_id_in_sync_group, context.num_replicas_in_sync
-            start, stop = size * replica // replicas, size * (replica + 1) // replicas
-            return tf.nest.map_structure(lambda x: x[start:stop], (batch, found))
+            start, stop = self._size * replica // replicas, self._size * (replica + 1) // replicas
+            return {name: x[start:stop] for name, x in batch.items()}, tf.constant(start)
 
         shares = strategy.experimental_distribute_values_from_function(share)
-        results = strategy.run(lambda own: self._gradients(*own, *weights, size), args=(shares,))
-        losses, dense, by_cell, states = zip(
+        results = strategy.run(
+            lambda own, start: self._gradients(own, found, *weights, start), shares
+        )
+        losses, outputs, *gradients, states = zip(
             *strategy.experimental_local_results(results), strict=True
         )
-        return (
-            tf.add_n(losses),
-            [tf.add_n(parts) for parts in zip(*dense, strict=True)],
-            [tf.concat(parts, 0) for parts in zip(*by_cell, strict=True)],
-            states[0],
-        )
+        summed = ([tf.add_n(parts) for parts in zip(*own, strict=True)] for own in gradients)
+        return tf.add_n(losses), tf.concat(outputs, 0), *summed, states[0]
 
-    def _compute_gradients(
-        self, batch: dict[str, tf.Tensor], found: Tensors, dense: Tensors, state: Tensors, size: int
+    def gradients(
+        self, batch: Batch, found: Tensors, dense: Tensors, state: Tensors, start: Any
     ) -> Any:
-        given = batch | {f"found_{i}": rows for i, rows in enumerate(found)}
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
+        """The loss, the logits, the dense weights' and the cells' gradients, and the new state.
+
+        Args:
+            found: Each table's cells for the whole batch, of which these rows begin at `start`.
+        """
+        cells, rows = dict(zip(self._lookups, found, strict=True)), batch["label"].shape[0]
+        taken, whole = dict.fromkeys(cells, 0), {}
+
+        def look_up(layer: TableLookup, numbers: tf.Tensor) -> tf.Tensor | None:
+            if layer not in cells:
+                whole[layer] = layer.table
+                return None
+            each = numbers.shape.num_elements() // rows
+            first, taken[layer] = taken[layer], taken[layer] + each * self._size
+            own = tf.slice(cells[layer], [first + each * start, 0], [each * rows, -1])
+            return tf.reshape(own, [*numbers.shape, layer.width])
+
+        values = [*zip(self._dense, dense, strict=True), *zip(self._state, state, strict=True)]
+        with (
+            tf.GradientTape(watch_accessed_variables=False) as tape,
+            keras.StatelessScope(values, collect_losses=True) as scope,
+            reading(look_up),
+            in_bfloat16(self.model) if self._config.precision == "bfloat16" else nullcontext(),
+        ):
             tape.watch([dense, found])
-            inputs = {name: given[name] for name in self._network.input}
-            output, state = self._network.stateless_call(dense, state, inputs, training=True)
-            losses = self._objective.losses(batch["label"], output[:, 0])
-            total = tf.reduce_sum(losses * batch["weight"] if "weight" in batch else losses)
-            reduced = total / size if self._config.reduction == "mean" else total
-        gradients = tape.gradient(reduced, [dense, found], unconnected_gradients="zero")
-        return total / size, *tf.nest.map_structure(tf.convert_to_tensor, gradients), list(state)
+            inputs = self._fields.inputs(batch)
+            output = logits(self.model(inputs, training=True), self._fields.tasks[0])
+            loss = self.objective.loss(inputs, batch, output)
+            for table in whole.values():
+                loss += (self._config.table_l2 or 0) * tf.reduce_sum(tf.square(table))
+            loss *= rows / self._size
+        gradients = tape.gradient(loss, [dense, found], unconnected_gradients="zero")
+        after = enumerate(map(scope.get_current_value, self._state))
+        changed = {number: value for number, value in after if value is not state[number]}
+        return loss, output, *tf.nest.map_structure(tf.convert_to_tensor, gradients), changed

@@ -1,36 +1,37 @@
-"""The training loop: steps, weight averaging, validation and early stopping."""
+"""`fit`, and the callback that adds an EMA of the weights, validation and resumable early stopping.
+
+Keras's own callbacks act once an epoch, which is too seldom on a large log, and forget their
+state when a run is resumed.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 from pydantic import BaseModel
 
 from normdnn_keras.config import TrainConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.arrow_files import Arrays, select
-from normdnn_keras.pipelines.dataset import EncodedData, rebatch
-from normdnn_keras.pipelines.splits import draw
-from normdnn_keras.pipelines.threads import read_ahead
+from normdnn_keras.evaluation.scoring import Scorer
+from normdnn_keras.evaluation.tally import Tally
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.progress import progress_bar
+from normdnn_keras.threads import read_ahead
 from normdnn_keras.training.checkpoint import Checkpoint
 from normdnn_keras.training.defaults import usual_patience
-from normdnn_keras.training.evaluation import BATCH_ROWS, Scorer
 from normdnn_keras.training.feeding import Feed
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.stream import Stream
 from normdnn_keras.training.weights import Copy
 
 logger = logging.getLogger(__name__)
-
-_CHECK_ROWS = 500_000
-"""Checks during training use a fixed sample of about this many validation rows."""
 
 
 class OutOfTime(Exception):
@@ -44,6 +45,7 @@ class History(BaseModel):
         checks: At each check, the step, the epoch, the training loss and the validation metrics.
         best: The index of the check whose weights are kept.
         timed_rows: The rows trained on after the step was compiled, in `timed_seconds`.
+        custom: The user's own loss and metrics on each held-out split, for the kept weights.
     """
 
     step: int = 0
@@ -51,6 +53,7 @@ class History(BaseModel):
     best: int = 0
     timed_rows: int = 0
     timed_seconds: float = 0.0
+    custom: dict[str, dict[str, float]] = {}
 
     @property
     def rows_per_second(self) -> float:
@@ -58,12 +61,11 @@ class History(BaseModel):
         return self.timed_rows / self.timed_seconds if self.timed_rows else 0.0
 
 
-class Training:
+class Training(keras.callbacks.Callback):
     """One model's epochs. `run` leaves it with the weights that validated best."""
 
     def __init__(
         self,
-        model: keras.Model,
         learner: Learner,
         scorer: Scorer,
         data: EncodedData,
@@ -71,138 +73,169 @@ class Training:
         checkpoints: Path | None,
         deadline: float | None,
     ) -> None:
+        super().__init__()
+        self.set_model(model := learner.model)
         self._deadline = deadline or math.inf
         self._learner, self._scorer, self._data, self._config = learner, scorer, data, config
-        self._stream = Stream(data, config)
+        self._stream = stream = Stream(data, config)
         weights = [weight.value for weight in model.weights]
         self._best = Copy(weights)
-        self._average = Copy(weights) if config.average_epochs else None
-        variables = (
-            [v.value for v in model.variables] + learner.optimizer.variables + self._best.variables
-        )
-        variables += self._average.variables if self._average else []
+        self._ema = Copy(weights) if config.average_epochs else None
+        variables = [v.value for v in model.variables] + learner.optimizer.variables
+        variables += self._best.variables + (self._ema.variables if self._ema else [])
         self._checkpoint = Checkpoint(checkpoints and checkpoints / "state.npz", variables)
         self._history = History(**self._checkpoint.restore() or {})
-        self._compiled: set[bool] = set()
-        # Averaging and a deferred penalty pass over whole tables, so larger ones wait longer.
-        self._stride = max(8, model.count_params() // (125 * self._stream.batch_size))
-        self._steps_per_call = min(self._stride, max(1, 16_384 // self._stream.batch_size))
+        if self._history.step:
+            logger.info("Resuming from step %s", f"{self._history.step:,}")
+            learner.optimizer.restored()
+        self._checks = min(config.checks_per_epoch, stream.steps)
+        # The EMA and deferred L2 pass over whole tables, so larger ones wait longer.
+        self._stride = max(8, model.count_params() // (125 * stream.batch_size))
+        between = stream.steps // self._checks
+        most = min(self._stride, max(1, 16_384 // stream.batch_size))
+        model.steps_per_execution = math.ceil(between / math.ceil(between / most))
+        self._checked = self._passed = self._history.step
+        self._loss, self._logs, self._is_compiled = 0.0, dict[str, Any](), False
+        self._epoch = ExitStack()
 
-    def run(self) -> History:
+    def run(self, callbacks: Sequence[keras.callbacks.Callback] = ()) -> History:
         history, steps = self._history, self._stream.steps
-        if history.step:
-            logger.info("Resuming from step %s", f"{history.step:,}")
-        checks = min(self._config.checks_per_epoch, steps)
-        stops = [steps * (number + 1) // checks for number in range(checks)]
         if not self._config.epochs:
-            self._check(None)
-        while not self._is_done():
-            epoch, done = divmod(history.step, steps)
-            batches = self._stream.epoch(epoch, done)
-            with progress_bar(f"Epoch {epoch + 1}", steps, done, "step") as bar:
-                for stop in stops:
-                    if stop > done and not self._is_done():
-                        loss = self._train(batches, stop - done, bar)
-                        bar.set_postfix_str(self._check(loss))
-                        self._checkpoint.save_if_due(history.model_dump())
-                        done = stop
-            logger.info("Epoch %.2f: %s", history.step / steps, _describe(history.checks[-1]))
-        self._best.give()
-        kept = history.checks[history.best]
-        logger.info("Kept the weights of epoch %.2f: %s", kept["epoch"], _describe(kept))
+            self._check()
+        if self._is_stalled() or history.step >= self._config.epochs * steps:
+            self.on_train_end()
+            return history
+        # Keras would compile each step apart. This function runs an execution's steps as one loop.
+        self.model.train_function = self._execute
+        with self._epoch:
+            self.model.fit(
+                tf.data.Dataset.range(0, steps, self.model.steps_per_execution).repeat(),
+                epochs=self._config.epochs,
+                initial_epoch=history.step // steps,
+                steps_per_epoch=steps,
+                callbacks=[self, *callbacks],
+                shuffle=False,
+                verbose=0,
+            )
         return history
 
-    def _is_done(self) -> bool:
-        history = self._history
-        patience = self._config.patience or usual_patience(
-            self._config, self._data.summary, len(history.checks)
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch.close()
+        steps, self._first = self._stream.steps, epoch * self._stream.steps
+        done = self._history.step - self._first
+        self._bar = self._epoch.enter_context(
+            progress_bar(f"Epoch {epoch + 1}", steps, done, "step")
         )
-        stalled = len(history.checks) - 1 - history.best >= patience
-        return stalled or history.step >= self._config.epochs * self._stream.steps
+        self._feeds = self._epoch.enter_context(closing(read_ahead(self._feed(epoch, done))))
 
-    def _train(self, batches: Iterator[Arrays], steps: int, bar: Any) -> float:
-        """Takes some steps, and returns their mean loss."""
-        strides = _cut(steps, self._stride)
-        sizes = [size for count in strides for size in _cut(count, self._steps_per_call)]
-        feeder, total = self._learner.feeder, 0.0
-        feeds = (feeder(list(islice(batches, size)), self._steps_per_call) for size in sizes)
-        with closing(read_ahead(feeds)) as ready:
-            for count in strides:
-                for size in _cut(count, self._steps_per_call):
-                    with self._timed(size):
-                        total += size * self._call(next(ready))
-                    bar.update(size)
-                with self._timed(0):
-                    self._learner.optimizer.catch_up(count)
-                    if self._average:
-                        self._average.blend(self._share(count))
-        return total / steps
+    def _feed(self, epoch: int, done: int) -> Generator[Feed]:
+        batches, room = self._stream.epoch(epoch, done), self.model.steps_per_execution
+        while own := list(islice(batches, room - done % room)):
+            yield self._learner.feeder(own, room)
+            done += len(own)
 
-    @contextmanager
-    def _timed(self, steps: int) -> Iterator[None]:
-        """Counts some steps, or a pass over the tables. The first of each compiles, and is not."""
-        start = time.perf_counter()
-        yield
-        if bool(steps) in self._compiled:
-            self._history.timed_rows += steps * self._stream.batch_size
-            self._history.timed_seconds += time.perf_counter() - start
-        self._compiled.add(bool(steps))
-
-    def _call(self, feed: Feed) -> float:
+    def _execute(self, first_steps: Any) -> dict[str, Any]:
+        """Takes the steps of Keras's next execution, unless they came before the checkpoint."""
+        history, start = self._history, time.perf_counter()
+        if self._first + int(next(first_steps)) + self.model.steps_per_execution <= history.step:
+            return {}
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        loss = self._learner.train(feed)
-        self._history.step += feed.steps
+        feed = next(self._feeds)
+        loss, logs = self._learner.train(feed)
+        history.step += feed.steps
         if not math.isfinite(loss):
             raise NormDNNError(
-                f"Training diverged by step {self._history.step:,}: the loss is {loss}. "
+                f"Training diverged by step {history.step:,}: the loss is {loss}. "
                 "Lower train.learning_rate, or set train.clip_norm."
             )
-        return loss
+        self._loss += loss * feed.steps
+        self._bar.update(feed.steps)
+        is_first = history.step == feed.steps
+        if is_first or history.step + self.model.steps_per_execution - self._passed > self._stride:
+            self._pass_over_tables()
+        if self._is_compiled:
+            history.timed_rows += feed.steps * self._stream.batch_size
+            history.timed_seconds += time.perf_counter() - start
+        self._is_compiled = True
+        return logs
 
-    def _share(self, steps: int) -> float:
-        """The weight of the latest steps in the average, which reaches back less far at first."""
-        reach = min(self._config.average_epochs * self._stream.steps, self._history.step / 4)
-        return 1 - math.exp(-steps / reach)
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        done, checked = (
+            s * self._checks // self._stream.steps for s in (self._history.step, self._checked)
+        )
+        if done > checked:
+            self._check()
+            self._bar.set_postfix_str(_describe(self._history.checks[-1]))
+            self._checkpoint.save_if_due(self._history.model_dump())
+            self.model.stop_training |= self._is_stalled()
 
-    def _check(self, train_loss: float | None) -> str:
-        history = self._history
-        with self._average.lent() if self._average else nullcontext():
-            check: dict[str, Any] = {
-                "step": history.step,
-                "epoch": history.step / self._stream.steps,
-            }
-            check |= {"train_loss": train_loss} | self._scorer.measure(check_rows(self._data))
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        """Later callbacks get the last check's metrics, and the weights behind them."""
+        self._epoch.close()
+        if self._checked < self._history.step:
+            self._check()
+        logs.update(self._logs)
+        check = self._history.checks[-1]
+        logger.info("Epoch %.2f: %s", check["epoch"], _describe(check))
+        if self._ema:
+            self._ema.swap()
+            self._epoch.callback(self._ema.swap)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._epoch.close()
+        self._best.give()
+        kept = self._history.checks[self._history.best]
+        logger.info("Kept the weights of epoch %.2f: %s", kept["epoch"], _describe(kept))
+
+    def _is_stalled(self) -> bool:
+        checks = len(self._history.checks)
+        patience = self._config.patience or usual_patience(self._config, self._data.summary, checks)
+        return checks - 1 - self._history.best >= patience
+
+    def _pass_over_tables(self) -> None:
+        step = self._history.step
+        if steps := step - self._passed:
+            self._learner.optimizer.sparse.catch_up(steps)
+            if self._ema:
+                # The EMA reaches back less far at first.
+                reach = min(self._config.average_epochs * self._stream.steps, step / 4)
+                self._ema.blend(1 - math.exp(-steps / reach))
+        self._passed = step
+
+    def _check(self) -> None:
+        history, steps = self._history, self._history.step - self._checked
+        self._pass_over_tables()
+        with ExitStack() as stack:
+            if self._ema:
+                self._ema.swap()
+                stack.callback(self._ema.swap)
+            scored = list(self._scorer.outcomes(self._data.held_out_sample("valid")))
+            ours = Tally.of(scored, self._data.schema(self._config.loss).tasks[0]).summary()
+            theirs = self._learner.objective.measure(scored)
+            check: dict[str, Any] = {"step": history.step}
+            check["epoch"] = history.step / self._stream.steps
+            check |= {"train_loss": self._loss / steps if steps else None} | theirs | ours
             history.checks.append(check)
             best = merit(history.checks[history.best], self._config)
             if len(history.checks) == 1 or merit(check, self._config) > best:
                 history.best = len(history.checks) - 1
                 self._best.take()
-            else:
-                rate = self._learner.optimizer.learning_rate
-                rate.assign(rate * self._config.plateau_factor)
-        return _describe(check)
-
-
-def _cut(total: int, most: int) -> list[int]:
-    return [min(most, total - start) for start in range(0, total, most)]
+            elif self._config.plateau_factor < 1:
+                self._learner.optimizer.lower_rate(self._config.plateau_factor)
+        shown = {"loss": _loss(check)} | ours | theirs
+        self._logs = {f"val_{name}": value for name, value in shown.items() if value is not None}
+        self._checked, self._loss = history.step, 0.0
 
 
 def merit(check: dict[str, Any], config: TrainConfig) -> float:
     """The monitored metric of a check, such that more is better."""
-    if config.monitor == "auc" and check.get("auc") is not None:
-        return check["auc"]
-    return -check["logloss" if "logloss" in check else "rmse"]
+    is_auc = config.monitor == "auc" and check.get("auc") is not None
+    return check["auc"] if is_auc else -_loss(check)
 
 
-def check_rows(data: EncodedData) -> Iterator[Arrays]:
-    """The validation rows that training looks at."""
-    share = _CHECK_ROWS / data.rows("valid")
-    batches = data.batches("valid", BATCH_ROWS)
-    if share < 1:
-        sample = (select(batch, draw(batch["row"], "sample") < share) for batch in batches)
-        return rebatch(sample, BATCH_ROWS)
-    return batches
+def _loss(check: dict[str, Any]) -> float:
+    return next(check[name] for name in ("loss", "logloss", "rmse") if name in check)
 
 
 def _describe(check: dict[str, Any]) -> str:

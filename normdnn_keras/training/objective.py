@@ -1,50 +1,109 @@
-"""What a model's output means under each loss."""
+"""A model's compiled loss and metrics, and what each of them is given."""
 
+import inspect
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
 
+from normdnn_keras.fields import Task
+from normdnn_keras.models.contract import scores
+from normdnn_keras.storage.arrays import Arrays
+from normdnn_keras.training.custom import Custom
 
-@dataclass(frozen=True)
+
 class Objective:
-    """A loss on a kind of labels. Shards hold binary labels as 0 and 1, whatever their scale.
+    """Compiles a model. What the user gave wins over what its builder compiled it with.
 
-    Attributes:
+    A loss gets logits and a metric gets scores, unless its `from_logits` says otherwise.
+
+    Args:
         negative_rate: The share of the negatives among the training rows. Only the loss shifts the
             logit by it, so the model itself gives true odds and nothing later corrects them.
-        calibration: The slope and intercept that served logits get.
+        scale: Multiplies the loss.
     """
 
-    loss: str
-    labels: str | None
-    negative_rate: float = 1.0
-    calibration: tuple[float, float] | None = None
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        task: Task,
+        custom: Custom,
+        negative_rate: float,
+        scale: float,
+    ) -> None:
+        self._model, self._task, self._shift = model, task, -math.log(negative_rate)
+        given = custom.loss or getattr(model, "loss", None)
+        self._given = given and keras.losses.get(given)
+        loss = self._given or keras.losses.BinaryCrossentropy(from_logits=True)
+        if not given and task.loss == "squared":
+            loss, scale = keras.losses.MeanSquaredError(), scale / 2
+        metrics = list(custom.metrics) or self._compiled_metrics() or None
+        model.compile(
+            optimizer,
+            loss,
+            scale,
+            weighted_metrics=metrics,
+            jit_compile=True,
+            auto_scale_loss=False,
+        )
+        self._metrics = self._compiled_metrics()
+        [self._mean_loss] = (metric for metric in model.metrics if metric.name == "loss")
+        self.is_custom = bool(given)
 
-    def target(self, label: Any) -> Any:
-        """A label, or a score, on the scale that squared loss is measured on."""
-        return 2 * label - 1 if self.loss == "squared" and self.labels == "-1/1" else label
+    def _compiled_metrics(self) -> list[keras.Metric]:
+        """Keras makes its metrics from names and functions when it first computes them."""
+        if not self._model.compiled:
+            return []
+        self._model.compute_metrics(None, tf.ones((1, 1)), tf.ones((1, 1)))
+        self._model.reset_metrics()
+        return [one for group in self._model.metrics for one in getattr(group, "metrics", ())]
 
-    def first_output(self, mean_label: float) -> float:
-        """The best constant output."""
-        if self.loss == "log":
-            return math.log(self.negative_rate * mean_label / (1 - mean_label))
-        return self.target(mean_label)
+    def loss(self, inputs: Any, batch: dict[str, tf.Tensor], logits: tf.Tensor) -> tf.Tensor:
+        """With the model's regularizers and added losses."""
+        output = self._output(self._given, logits + self._shift, True)
+        return self._model.compute_loss(inputs, self._target(batch), output, batch.get("weight"))
 
-    def losses(self, label: tf.Tensor, output: tf.Tensor) -> tf.Tensor:
-        if self.loss == "log":
-            return tf.nn.sigmoid_cross_entropy_with_logits(
-                label, output - math.log(self.negative_rate)
-            )
-        return tf.square(output - self.target(label)) / 2
+    def track(self, batch: dict[str, tf.Tensor], logits: tf.Tensor, loss: tf.Tensor) -> None:
+        self._mean_loss.update_state(loss)
+        self._update(batch, logits + self._shift)
 
-    def scores(self, output: tf.Tensor) -> tf.Tensor:
-        """What is served: a click rate from 0 to 1, or the estimate of a real label."""
-        if self.loss == "log":
-            if self.calibration is not None:
-                output = self.calibration[0] * output + self.calibration[1]
-            return tf.sigmoid(output)
-        if self.labels == "real":
-            return output
-        return tf.clip_by_value((output + 1) / 2 if self.labels == "-1/1" else output, 0.0, 1.0)
+    def measure(self, scored: Iterable[Arrays]) -> dict[str, float]:
+        """The user's own loss and metrics, by name. Training's running values are left alone."""
+        sums = np.zeros(2)
+        with keras.StatelessScope():
+            self._model.reset_metrics()
+            for rows in scored if self._metrics or self._given else ():
+                logits, weight = (
+                    tf.constant(rows["logit"][:, None]),
+                    rows.get("weight", np.ones(len(rows["logit"]))),
+                )
+                self._update(rows, logits)
+                if self._given:
+                    output, given = self._output(self._given, logits, True), self._given
+                    losses = given.call if isinstance(given, keras.Loss) else given
+                    found = np.reshape(losses(self._target(rows), output), -1)
+                    sums += [np.sum(found * weight), weight.sum()]
+            results = {metric.name: metric.result() for metric in self._metrics}
+        results |= {"loss": sums[0] / sums[1]} if sums[1] else {}
+        return {name: float(x) for name, x in results.items() if np.ndim(x) == 0}
+
+    def _update(self, batch: Any, logits: tf.Tensor) -> None:
+        weight = batch["weight"][:, None] if "weight" in batch else None
+        for metric in self._metrics:
+            metric.update_state(self._target(batch), self._output(metric, logits, False), weight)
+
+    def _target(self, batch: Any) -> tf.Tensor:
+        return tf.convert_to_tensor(self._task.target(batch["label"])[:, None])
+
+    def _output(self, taker: Any, logits: tf.Tensor, usual: bool) -> tf.Tensor:
+        if inspect.isfunction(taker) and (
+            own := inspect.signature(taker).parameters.get("from_logits")
+        ):
+            usual = own.default
+        elif hasattr(taker, "get_config"):
+            usual = taker.get_config().get("from_logits", usual)
+        return logits if usual else self._task.target(scores(logits, self._task))

@@ -1,26 +1,34 @@
 """Training with the dense layers' products in bfloat16. Weights, sums and all else stay float32."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-
-class RoundedDense(keras.layers.Layer):
-    """Stands in for a dense layer, and shares its weights."""
-
-    def __init__(self, dense: keras.layers.Dense) -> None:
-        super().__init__(name=dense.name)
-        self.dense = dense
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return _product(x, tf.convert_to_tensor(self.dense.kernel)) + self.dense.bias
+from normdnn_keras.models.contract import all_layers
 
 
-def rounded(layer: keras.Layer) -> keras.Layer:
-    """The layer that trains in this one's place. An output's product is too small to matter."""
-    is_hidden = isinstance(layer, keras.layers.Dense) and layer.units > 1
-    return RoundedDense(layer) if is_hidden else layer
+@contextmanager
+def in_bfloat16(model: keras.Model) -> Iterator[None]:
+    """Rounds the hidden dense layers' products. An output's is too small to matter."""
+    hidden = {x for x in all_layers(model) if type(x) is keras.layers.Dense and x.units > 1}
+    for layer in hidden:
+        vars(layer)["call"] = partial(_call, layer)
+    try:
+        yield
+    finally:
+        for layer in hidden:
+            del vars(layer)["call"]
+
+
+def _call(layer: keras.layers.Dense, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    rows, kernel = tf.reshape(x, [-1, x.shape[-1]]), tf.convert_to_tensor(layer.kernel)
+    product = _product(tf.cast(rows, tf.float32), tf.cast(kernel, tf.float32))
+    y = tf.reshape(tf.cast(product, x.dtype), [*x.shape[:-1], layer.units])
+    return layer.activation(y + layer.bias if layer.use_bias else y)
 
 
 @tf.custom_gradient

@@ -6,11 +6,11 @@ from itertools import chain, count, islice
 import numpy as np
 
 from normdnn_keras.config.train import TrainConfig
-from normdnn_keras.pipelines.arrow_files import Arrays
-from normdnn_keras.pipelines.dataset import EncodedData, rebatch
-from normdnn_keras.pipelines.threads import read_ahead
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
-from normdnn_keras.training.defaults import usual_batch
+from normdnn_keras.storage.arrays import Arrays, rebatch
+from normdnn_keras.threads import read_ahead
+from normdnn_keras.training.defaults import fitted_to
 
 _ENOUGH_ROWS = 10
 """A missing or unseen row with fewer training rows than this needs stand-ins."""
@@ -21,7 +21,7 @@ class Stream:
 
     def __init__(self, data: EncodedData, config: TrainConfig) -> None:
         self._data, self._config = data, config
-        self.batch_size = min(config.batch_size or usual_batch(data.summary), data.rows("train"))
+        self.batch_size = fitted_to(config, data.summary).batch_size or 1
         self.steps = -(-data.rows("train") // self.batch_size)
 
     def epoch(self, number: int, first_step: int = 0) -> Iterator[Arrays]:
@@ -40,15 +40,13 @@ class Stream:
                 # The weights' unit must not change the balance of the loss and the penalty.
                 window["weight"] /= self._data.summary.splits["train"].mean_weight
             yield {
-                name: window[name]
-                for name in ("ids", "values", "label", "weight")
-                if name in window
+                n: window[n] for n in (*self._data.fields.widths, "label", "weight") if n in window
             }
 
     def _add_stand_ins(self, window: Arrays, random: np.random.Generator) -> None:
         """Shows a few cells as missing or unseen, in the fields where the log hardly does."""
         counts = self._data.summary.splits["train"]
-        rows, id_slot, value_slot = len(window["label"]), 0, 0
+        rows = len(window["label"])
         for field, missing, unseen in zip(
             self._data.fields, counts.missing, counts.unseen, strict=True
         ):
@@ -60,9 +58,9 @@ class Stream:
                 chosen = random.integers(
                     rows, size=random.binomial(rows, self._config.stand_in_rate)
                 )
-                window["ids"][chosen, id_slot] = id_
+                slots = self._data.fields.slots[field.name]
                 if id_ == MISSING_ID:
-                    window["ids"][chosen, id_slot + 1 : id_slot + field.id_slots] = -1
-                if field.value_slots and field.kind != "sparse":
-                    window["values"][chosen, value_slot : value_slot + field.value_slots] = 0
-            id_slot, value_slot = id_slot + field.id_slots, value_slot + field.value_slots
+                    window["ids"][chosen, slots["ids"]] = -1
+                window["ids"][chosen, slots["ids"].start] = id_
+                if "values" in slots and field.kind != "sparse":
+                    window["values"][chosen, slots["values"]] = 0

@@ -1,5 +1,6 @@
 """Carrying an earlier run's weights and optimizer state over, token by token."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,17 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from normdnn_keras import models
-from normdnn_keras.config import ModelConfig
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.fields import Schema
+from normdnn_keras.models.contract import agree, logits
+from normdnn_keras.models.weights import matched
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.layout import token_fields
+from normdnn_keras.pipelines.features import token_fields
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, UNSEEN_ID, Vocabulary
-from normdnn_keras.training.cutting import cut_at_lookups
+from normdnn_keras.storage.arrays import Arrays
 from normdnn_keras.training.learner import Learner
+from normdnn_keras.training.saving import load_model
+from normdnn_keras.training.tracing import Trace
 
-MODEL_FILE, OPTIMIZER_FILE = "model.keras", "optimizer.npz"
+OPTIMIZER_FILE = "optimizer.npz"
 
-_IDS_AT_ONCE = 65_536
+_IDS_AT_ONCE, _CHECKED_ROWS = 16_384, 256
+_REMEDY = "Train without --warm-start."
+_NOT_BY_TOKEN = (
+    "The model has weights that depend on the ids but belong to no single token, as hashed pairs "
+    f"and one-hot inputs do, so they cannot be carried over. {_REMEDY}"
+)
 
 
 @dataclass(frozen=True)
@@ -30,24 +40,47 @@ class WarmStart:
     folder: Path
 
     def apply(
-        self, model: keras.Model, config: ModelConfig, data: EncodedData, learner: Learner
+        self,
+        learner: Learner,
+        data: EncodedData,
+        fields: Schema,
+        build: Callable[[Schema], keras.Model],
     ) -> None:
         """A token keeps its row. One that gets its first starts from the row of unseen values."""
-        # With this run's list lengths, both models number their rows from the same ids.
-        fields = [
-            replace(new, size=old.size)
-            for new, old in zip(data.fields, self.data.fields, strict=True)
-        ]
-        origins = _row_origins(
-            models.build_model(fields, config), model, self._earlier_ids(data), data
+        # With this run's list lengths, both models take inputs of one shape.
+        sized = (
+            replace(new, size=old.size) for new, old in zip(fields, self.data.fields, strict=True)
         )
+        old_fields = Schema(sized, fields.tasks, fields.context)
+        earlier, model = build(old_fields), learner.model
+        weights = matched(earlier.weights, load_model(self.folder, self.data.fields).get_weights())
+        if weights is None:
+            raise NormDNNError(f"The weights in {self.folder} do not fit this model. {_REMEDY}")
+        earlier.set_weights(weights)
+        by_slot = [
+            ids
+            for ids, f in zip(self._earlier_ids(data), fields, strict=True)
+            for _ in range(f.id_slots)
+        ]
+
+        def as_before(inputs: Arrays) -> Arrays:
+            columns = [ids[column] for ids, column in zip(by_slot, inputs["ids"].T, strict=True)]
+            return inputs | {"ids": np.stack(columns, axis=1, dtype=np.int32)}
+
+        origins = _row_origins(earlier, old_fields, model, fields, as_before)
 
         def carry(weight: tf.Variable, values: np.ndarray) -> np.ndarray:
-            return values[origins[weight.ref()]] if weight.ref() in origins else values
+            values = values[origins[weight.ref()]] if weight.ref() in origins else values
+            if values.shape != weight.shape:
+                raise NormDNNError(_NOT_BY_TOKEN)
+            return values
 
-        earlier = keras.saving.load_model(self.folder / MODEL_FILE)
-        for weight, values in zip(model.weights, earlier.get_weights(), strict=True):
+        for weight, values in zip(model.weights, weights, strict=True):
             weight.assign(carry(weight.value, values))
+        sample, [task] = fields.random_inputs(_CHECKED_ROWS), fields.tasks
+        pairs = ((model, sample), (earlier, as_before(sample)))
+        if not agree(*(logits(own(rows, training=False), task) for own, rows in pairs)):
+            raise NormDNNError(_NOT_BY_TOKEN)
         learner.optimizer.load(self.folder / OPTIMIZER_FILE, carry)
 
     def _earlier_ids(self, data: EncodedData) -> list[np.ndarray]:
@@ -66,30 +99,26 @@ class WarmStart:
 
 
 def _row_origins(
-    earlier: keras.Model, model: keras.Model, earlier_ids: list[np.ndarray], data: EncodedData
+    earlier: keras.Model,
+    old_fields: Schema,
+    model: keras.Model,
+    fields: Schema,
+    as_before: Callable[[Arrays], Arrays],
 ) -> dict[object, np.ndarray]:
-    """For each table, the earlier row of each row. The models say which rows an id reads."""
-    old_rows, _, _ = cut_at_lookups(earlier)
-    new_rows, lookups, _ = cut_at_lookups(model)
-    if old_rows is None or new_rows is None:
-        return {}
-    origins = [np.zeros(layer.table.shape[0], np.int32) for layer in lookups]
-    slots = [
-        ids
-        for ids, field in zip(earlier_ids, data.fields, strict=True)
-        for _ in range(field.id_slots)
-    ]
-    for start in range(0, max(map(len, slots)), _IDS_AT_ONCE):
-        counted = np.arange(start, min(start + _IDS_AT_ONCE, max(map(len, slots))))
-        new = np.stack([np.minimum(counted, len(ids) - 1) for ids in slots], axis=1)
-        old = np.stack([ids[column] for ids, column in zip(slots, new.T, strict=True)], axis=1)
-        values = np.zeros((len(new), sum(field.value_slots for field in data.fields)), np.float32)
-        before, after = (
-            keras.tree.flatten(
-                rows({name: {"ids": ids, "values": values}[name] for name in rows.input})
-            )
-            for rows, ids in ((old_rows, old), (new_rows, new))
+    """For each table, the earlier row of each row. The graphs say which rows an id reads."""
+    _, old_rows = Trace(earlier, old_fields, _IDS_AT_ONCE, training=False).gathers()
+    numbers, new_rows = Trace(model, fields, _IDS_AT_ONCE, training=False).gathers()
+    origins = [np.arange(model.weights[n].shape[0]) % earlier.weights[n].shape[0] for n in numbers]
+    last = np.array([field.size - 1 for field in fields for _ in range(field.id_slots)], np.int32)
+    inputs = fields.random_inputs(_IDS_AT_ONCE)
+    for start in range(0, last.max() + 1, _IDS_AT_ONCE):
+        inputs["ids"] = np.minimum(
+            np.arange(start, start + _IDS_AT_ONCE, dtype=np.int32)[:, None], last
         )
-        for origin, old_numbers, new_numbers in zip(origins, before, after, strict=True):
-            origin[np.asarray(new_numbers)] = old_numbers
-    return {layer.table.value.ref(): origin for layer, origin in zip(lookups, origins, strict=True)}
+        for origin, old, new in zip(
+            origins, old_rows(as_before(inputs)), new_rows(inputs), strict=True
+        ):
+            origin[new.numpy()] = old
+    return {
+        model.weights[n].value.ref(): origin for n, origin in zip(numbers, origins, strict=True)
+    }

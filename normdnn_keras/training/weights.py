@@ -1,7 +1,6 @@
-"""Copies of a model's weights: their moving average, and the best so far."""
+"""Copies of a model's weights: their exponential moving average (EMA), and the best so far."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -33,15 +32,10 @@ class Copy:
             else:
                 own.assign(weight)
 
-    @contextmanager
-    def lent(self) -> Iterator[None]:
-        """Gives the model these weights for a while."""
-        kept = [tf.identity(weight) for weight in self._weights]
-        self.give()
-        try:
-            yield
-        finally:
-            _assign(self._weights, kept)
+    def swap(self) -> None:
+        """Exchanges these weights and the model's."""
+        for own, weight in zip(self.variables, self._weights, strict=True):
+            _assign([own, weight], [tf.identity(weight), tf.identity(own)])
 
 
 def _assign(variables: Sequence[tf.Variable], values: Sequence[tf.Tensor]) -> None:

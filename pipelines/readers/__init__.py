@@ -3,8 +3,8 @@
 `resolve` lists the sources, `plan` cuts each into pieces, and workers `read` the pieces.
 """
 
+from normdnn_keras.pipelines.readers.base import Piece, Rejected
 from normdnn_keras.pipelines.readers.blocks import Block
-from normdnn_keras.pipelines.readers.layout import Piece, Rejected
 from normdnn_keras.pipelines.readers.reading import plan, read
 from normdnn_keras.pipelines.readers.sources import Source, resolve
 

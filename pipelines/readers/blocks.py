@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from normdnn_keras.config.data import Column, DataConfig
-from normdnn_keras.pipelines import cells, labels, timestamps
-from normdnn_keras.pipelines.readers.layout import Rejected, Rows
+from normdnn_keras.pipelines.features import cells, feature, labels, timestamps
+from normdnn_keras.pipelines.readers.base import Rejected, Rows
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Block:
     """Consecutive rows. Each row of the input is either in `features` or in `rejected`.
 
     Attributes:
-        features: `DataConfig.features` in order, as `to_cells` gives them.
+        features: `DataConfig.features` in order, as `Feature.convert` gives them.
         label: float32, with binary labels as 0 and 1. This and the next three are None when
             reading without labels, or when the configuration names no such column.
         weight: float32.
@@ -63,9 +63,9 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
                 faults[position] = name, reason(position)
 
     def typed(column: Column) -> pa.Array:
-        array = values(column.name)
-        result, unreadable = cells.convert(array, column, config)
-        blame(unreadable, column.name, lambda row: cells.explain(array, row, column))
+        array, own = values(column.name), feature(column, config)
+        result, unreadable = own.convert(array)
+        blame(unreadable, column.name, lambda row: own.explain_row(array, row))
         return result
 
     def required(name: str, numbers: np.ndarray, what: str, rule: str) -> np.ndarray:
@@ -82,7 +82,7 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
         numbers = labels.to_labels(values(name), config)
         label = required(name, numbers, "label", labels.expectation(config))
     if labelled and (name := config.weight):
-        numbers = np.asarray(cells.convert(values(name), _number(name), config)[0])
+        numbers = np.asarray(feature(_number(name), config).convert(values(name))[0])
         numbers = np.where(numbers >= 0, numbers, np.float32("nan"))
         weight = required(name, numbers, "weight", "a number from 0 up.")
     if labelled and (name := config.time):
@@ -122,5 +122,5 @@ def _time_column(config: DataConfig, name: str) -> Column:
 def _seconds(array: pa.Array, column: Column, config: DataConfig) -> np.ndarray:
     if column.role == "number":
         return cells.to_numbers(array, column, config)[0]
-    text, _ = cells.convert(array, column, config)
+    text, _ = feature(column, config).convert(array)
     return timestamps.to_seconds(text.dictionary, column.format)[np.asarray(text.indices)]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from normdnn_keras.config.data import Column
-from normdnn_keras.pipelines.readers.layout import Rejected, Rows, UnreadableError, Wanted
+from normdnn_keras.pipelines.readers.base import Rejected, Rows, UnreadableError, Wanted
 from normdnn_keras.pipelines.readers.lines import Text
 from normdnn_keras.pipelines.readers.text import TextLayout
 

@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+from normdnn_keras.config import presets
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines import cells, presets
+from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.readers.delimited import GROUPING, SPELLINGS, Delimited
 from normdnn_keras.pipelines.readers.lines import Text
 from normdnn_keras.pipelines.readers.names import bind, fold

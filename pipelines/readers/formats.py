@@ -7,8 +7,8 @@ from collections import Counter
 from normdnn_keras.config.data import MAX_COLUMNS, DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.readers import dialect, libfm, lines, names, tfrecord
+from normdnn_keras.pipelines.readers.base import Layout
 from normdnn_keras.pipelines.readers.jsonl import JsonLines, is_json_lines
-from normdnn_keras.pipelines.readers.layout import Layout
 from normdnn_keras.pipelines.readers.sources import File, Source, Table
 from normdnn_keras.pipelines.readers.tables import InMemory, Parquet
 from normdnn_keras.pipelines.readers.text import LONG_LINE, TextFile

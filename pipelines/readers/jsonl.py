@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from normdnn_keras.pipelines import cells
-from normdnn_keras.pipelines.readers.layout import Rejected, Rows, Wanted, flatten
+from normdnn_keras.pipelines.features import cells
+from normdnn_keras.pipelines.readers.base import Rejected, Rows, Wanted, flatten
 from normdnn_keras.pipelines.readers.lines import MAX_LINE_BYTES, Text
 from normdnn_keras.pipelines.readers.text import TextFile, TextLayout
 

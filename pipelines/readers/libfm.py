@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from normdnn_keras.config.data import DataConfig
-from normdnn_keras.pipelines import cells
-from normdnn_keras.pipelines.readers.layout import Rejected, Rows, Wanted
+from normdnn_keras.pipelines.features import cells
+from normdnn_keras.pipelines.readers.base import Rejected, Rows, Wanted
 from normdnn_keras.pipelines.readers.lines import Text
 from normdnn_keras.pipelines.readers.text import TextFile, TextLayout
 

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.readers import names
-from normdnn_keras.pipelines.readers.blocks import Block, needed, to_block
-from normdnn_keras.pipelines.readers.formats import detect
-from normdnn_keras.pipelines.readers.layout import (
+from normdnn_keras.pipelines.readers.base import (
     BLOCK_BYTES,
     Layout,
     Piece,
@@ -17,6 +15,8 @@ from normdnn_keras.pipelines.readers.layout import (
     UnreadableError,
     Wanted,
 )
+from normdnn_keras.pipelines.readers.blocks import Block, needed, to_block
+from normdnn_keras.pipelines.readers.formats import detect
 from normdnn_keras.pipelines.readers.sources import Source
 from normdnn_keras.pipelines.readers.text import TextLayout
 

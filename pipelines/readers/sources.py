@@ -14,7 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.cells import to_arrow
+from normdnn_keras.pipelines.features.cells import to_arrow
 
 _COMPRESSIONS = {
     rb"\x1f\x8b\x08": "gzip",

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.readers.layout import (
+from normdnn_keras.pipelines.readers.base import (
     BLOCK_BYTES,
     Layout,
     Piece,

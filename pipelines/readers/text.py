@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from normdnn_keras.pipelines.readers import lines
-from normdnn_keras.pipelines.readers.layout import (
+from normdnn_keras.pipelines.readers.base import (
     BLOCK_BYTES,
     BLOCK_ROWS,
     Layout,

@@ -12,8 +12,8 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse,
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.serving.embedded.servable import Servable
+from normdnn_keras.serving.registry.versions import list_versions, require_versions
 from normdnn_keras.serving.status import ServingError
-from normdnn_keras.serving.versions import list_versions, require_versions
 
 logger = logging.getLogger(__name__)
 

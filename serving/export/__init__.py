@@ -1,5 +1,5 @@
 """The SavedModel that takes raw columns."""
 
-from normdnn_keras.serving.export.publishing import find_export, write_export
+from normdnn_keras.serving.export.publishing import write_export
 
-__all__ = ["find_export", "write_export"]
+__all__ = ["write_export"]

@@ -9,14 +9,15 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from normdnn_keras.config.data import Column, DataConfig
+from normdnn_keras.config.data import DataConfig
+from normdnn_keras.pipelines.features import requested
 
 _WARM_ROWS = (1, 100)
 
 
 def write_extras(folder: Path, config: DataConfig) -> None:
     folder.mkdir()
-    row = {column.name: _example_value(column) for column in config.features}
+    row = {one.name: one.example for one in requested(config)}
     (folder / "schema.json").write_text(config.model_dump_json(indent=1), encoding="utf-8")
     (folder / "sample_request.json").write_text(json.dumps({"instances": [row]}, indent=1))
 
@@ -36,16 +37,6 @@ def write_extras(folder: Path, config: DataConfig) -> None:
             request.model_spec.signature_name = signature
             request.input.example_list.examples.add()
             writer.write(log.SerializeToString())
-
-
-def _example_value(column: Column) -> str | float:
-    values: dict[str, str | float] = {
-        "number": 1.0,
-        "multi": f"first{column.separator}second",
-        "timestamp": "2026-01-31 18:00:00",
-        "sparse": "1:1 2:0.5",
-    }
-    return values.get(column.role, "example")
 
 
 def _predict_log(signature: str, inputs: dict[str, list]) -> bytes:

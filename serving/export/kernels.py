@@ -1,5 +1,6 @@
-"""TensorFlow's own operations for the folded network."""
+"""TensorFlow's own operations for inference."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,10 @@ class _Constant:
 
     def __init__(self, value: np.ndarray, dtype: str) -> None:
         self.dtype, rounded = dtype, value.astype(tf.as_dtype(dtype).as_numpy_dtype)
-        self._read = tf.function(lambda: tf.constant(rounded), autograph=False)
+        self._read = tf.function(partial(tf.constant, rounded), autograph=False)
 
     def __tf_tensor__(self, *_: Any, **__: Any) -> tf.Tensor:
         return self._read()
 
 
-KERNELS = Kernels(
-    take=lambda table, rows: tf.gather(table.value, rows),
-    row_norms=lambda x: tf.math.reduce_euclidean_norm(x, axis=1, keepdims=True),
-    hold=_Constant,
-)
+KERNELS = Kernels(take=lambda table, rows: tf.gather(table.value, rows), hold=_Constant)

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from normdnn_keras.config import ExportConfig
+from normdnn_keras.fields import MATRICES, Schema
 from normdnn_keras.models import Ranker
+from normdnn_keras.models.contract import all_layers, scores
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder, input_specs
-from normdnn_keras.pipelines.layout import CANDIDATE, CONTEXT
+from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
 from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
-from normdnn_keras.training.objective import Objective
 
 Tensors = dict[str, tf.Tensor]
 
@@ -24,27 +24,31 @@ MAX_BATCH_ROWS = 8192
 """The most rows in a request to an export with batching."""
 
 _CPU = "/device:CPU:0"
-_MATRICES = ("ids", "values")
 
 
 class Signatures:
     """Strings and lookups stay on the CPU. One id and one float tensor go on to the network."""
 
     def __init__(
-        self, model: keras.Model, data: EncodedData, objective: Objective, config: ExportConfig
+        self,
+        model: keras.Model,
+        data: EncodedData,
+        fields: Schema,
+        config: ExportConfig,
+        calibration: tuple[float, float] | None = None,
     ) -> None:
-        self._data, self._objective = data.summary.data, objective
+        self._data, self._task, self._calibration = data.summary.data, fields.tasks[0], calibration
+        self._features = requested(self._data)
+        # The transform graphs of that format take some missing values for real ones.
+        self._to_blank = self._features if data.summary.normdnn_format == 1 else []
         self.module = tf.Module()
         self.module.encoder = Encoder(data.transform)
-        self._has_candidates = data.summary.context_fields < len(data.fields)
-        self.ranker = Ranker(
-            model,
-            data.summary.context_fields if self._has_candidates else 0,
-            config.precision,
-            config.table,
-            KERNELS,
-        )
+        self._has_candidates = fields.context < len(fields)
+        context = fields.context * self._has_candidates
+        self.ranker = Ranker(model, context, config.precision, config.table, KERNELS, fields)
         self.module.weights = [variable.value for variable in self.ranker.variables]
+        # What Keras counts as no weight: a lookup layer's hash table, or a traced model's graph.
+        self.module.others = [layer for layer in all_layers(model) if not layer.variables]
         self._batching = config.batching
         self._examples = tf.function(self._score_examples, autograph=False)
         self.placeholders = placeholders(input_specs(self._data))
@@ -77,9 +81,10 @@ class Signatures:
         return traced.get_concrete_function(**specs)
 
     def _encode(self, columns: Tensors) -> tuple[Tensors, Tensors]:
-        groups = self.module.encoder.inlined(columns)
+        blanked = {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
+        groups = self.module.encoder.inlined(columns | blanked)
         context, candidates = (
-            {n: x for n, x in groups[g].items() if n in _MATRICES} for g in (CONTEXT, CANDIDATE)
+            {n: x for n, x in groups[g].items() if n in MATRICES} for g in (CONTEXT, CANDIDATE)
         )
         return context, candidates
 
@@ -134,31 +139,22 @@ class Signatures:
         return tf.reshape(batched(*inputs.values()), [-1])
 
     def _scores(self, logits: tf.Tensor) -> tf.Tensor:
-        return self._objective.scores(tf.reshape(logits, [-1]))
+        if self._calibration is not None:
+            logits = self._calibration[0] * logits + self._calibration[1]
+        return scores(tf.reshape(logits, [-1]), self._task)
 
     def _score_examples(self, serialized: tf.Tensor) -> tf.Tensor:
-        separators = {c.name: c.separator for c in self._data.features if c.role == "multi"}
-        features = {
-            name: tf.io.RaggedFeature(tf.string)
-            if name in separators
-            else tf.io.FixedLenFeature([], spec.dtype, "" if spec.dtype == tf.string else np.nan)
-            for name, spec in input_specs(self._data).items()
-        }
         with tf.device(_CPU):
-            columns = tf.io.parse_example(tf.ensure_shape(serialized, [None]), features)
-            for name, separator in separators.items():
-                lists = columns[name]
-                joined = tf.strings.unsorted_segment_join(
-                    lists.values, lists.value_rowids(), lists.nrows(), separator
-                )
-                columns[name] = tf.ensure_shape(joined, [None])
+            specs = {one.name: one.example_feature() for one in self._features}
+            parsed = tf.io.parse_example(tf.ensure_shape(serialized, [None]), specs)
+            columns = {one.name: one.from_example(parsed[one.name]) for one in self._features}
         return self._predict(columns)
 
     def _classify(self, serialized: tf.Tensor) -> Tensors:
-        scores = self._examples(serialized)
+        rates = self._examples(serialized)
         with tf.device(_CPU):
             classes = tf.tile([["0", "1"]], [tf.size(serialized), 1])
-        return {"classes": classes, "scores": tf.stack([1 - scores, scores], axis=1)}
+        return {"classes": classes, "scores": tf.stack([1 - rates, rates], axis=1)}
 
 
 def _on_strings(function: Callable[[tf.Tensor], Tensors]) -> Any:
@@ -170,7 +166,7 @@ def _side_by_side(context: Tensors, candidates: Tensors) -> Tensors:
     """The model's inputs. Joining the ids also checks that both groups have one length."""
     joined = {
         name: tf.concat([context[name], candidates[name]], 1, name="columns_of_one_length")
-        for name in _MATRICES
+        for name in MATRICES
         if name in context and name in candidates
     }
     return context | candidates | joined

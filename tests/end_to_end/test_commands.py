@@ -14,11 +14,10 @@ import yaml
 
 from normdnn_keras import Client
 from normdnn_keras.cli import main
-from normdnn_keras.pipelines.dataset import EncodedData, model_inputs
-from normdnn_keras.run_folder import RunFolder
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.serving.engines import EmbeddedServer
-from normdnn_keras.training import load_model
-from tests.support import CONTEXT, SMALL, all_rows, as_options, normdnn
+from normdnn_keras.storage.run_folder import RunFolder
+from tests.support import CONTEXT, SMALL, all_rows, as_options, model_of, normdnn
 
 
 def run_words(log_file, out, *more):
@@ -52,7 +51,9 @@ def test_the_demo_ends_in_scores_and_prints_only_its_own_lines(tmp_path):
 
 def test_every_way_to_score_agrees_once_the_export_stands_alone(run, log_file, tmp_path):
     test = all_rows(EncodedData(run / "data"), "test")
-    expected = tf.sigmoid(load_model(run / "model")[0](model_inputs(test))[:, 0]).numpy()
+    expected = tf.sigmoid(
+        model_of(run)(EncodedData(run / "data").fields.inputs(test))[:, 0]
+    ).numpy()
     export = shutil.move(run / "export", tmp_path / "elsewhere")
     shutil.rmtree(run)
     rows = (

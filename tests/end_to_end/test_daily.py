@@ -12,8 +12,8 @@ import pytest
 import normdnn_keras
 from normdnn_keras import Client, LocalModel
 from normdnn_keras.cli import main
-from normdnn_keras.generated import click_log
-from normdnn_keras.serving.versions import list_versions
+from normdnn_keras.serving.registry.versions import list_versions
+from normdnn_keras.workflow.generated import click_log
 from tests.serving import servers
 from tests.support import CONTEXT, SMALL
 

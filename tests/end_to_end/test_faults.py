@@ -11,9 +11,9 @@ import pytest
 
 import normdnn_keras
 from normdnn_keras.cli import main
-from normdnn_keras.pipelines import encoding
-from normdnn_keras.training import load_model
+from normdnn_keras.pipelines.jobs import encoding
 from tests.end_to_end.test_commands import run_words
+from tests.support import model_of
 
 KILLER = """
 import importlib, os, signal, sys
@@ -35,7 +35,7 @@ main(words)
 
 
 def assert_same_result(run, expected):
-    ours, theirs = (load_model(folder / "model")[0].get_weights() for folder in (run, expected))
+    ours, theirs = (model_of(folder).get_weights() for folder in (run, expected))
     np.testing.assert_equal(ours, theirs)
     ours, theirs = (json.loads((folder / "metrics.json").read_text()) for folder in (run, expected))
     assert (ours["valid"], ours["test"]) == (theirs["valid"], theirs["test"])
@@ -46,10 +46,10 @@ def assert_same_result(run, expected):
 def test_killing_each_stage_changes_nothing(trained_run, log_file, tmp_path, capsys):
     run = tmp_path / "run"
     for *place, unfinished in (
-        ("pipelines.encoding", "write_arrays", "2", "data"),
+        ("pipelines.jobs.encoding", "write_arrays", "2", "data"),
         ("training.learner", "Learner.train", "9", "model"),
-        ("training.evaluation", "Scorer.measure", "1", "model"),
-        ("training", "score", "1", "metrics.json"),
+        ("training.loop", "Training._check", "1", "model"),
+        ("evaluation.scoring", "Scorer.summary", "1", "metrics.json"),
         ("serving.export.publishing", "write_extras", "1", "export/[0-9]*"),
     ):
         killed = subprocess.run(
@@ -60,7 +60,9 @@ def test_killing_each_stage_changes_nothing(trained_run, log_file, tmp_path, cap
         )
         assert killed.returncode == -signal.SIGKILL, killed.stderr
         assert not list(run.glob(unfinished))
-        assert ("Resuming from step" in killed.stderr) == (place[1] in ("Scorer.measure", "score"))
+        assert ("Resuming from step" in killed.stderr) == (
+            place[1] in ("Training._check", "Scorer.summary")
+        )
     assert main(run_words(log_file, run)) == 0
     assert_same_result(run, trained_run)
 

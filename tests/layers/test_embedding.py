@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from normdnn_keras import layers
+from normdnn_keras import layers, models
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.fields import Field, check_fields
-from normdnn_keras.models.network import Network
+from normdnn_keras.fields import Field, Schema
 from tests.layers.naive import close, normal, randomize
 from tests.models.samples import field_lists, sample
 
@@ -41,13 +40,14 @@ def naive(fields, inputs, row, table, layer, product):
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(field_lists(), st.booleans(), st.sampled_from([1, 6]))
 def test_vectors_equal_the_formula_for_any_mix_of_fields(fields, product, rows):
-    options = {"embedding_dim": 3, "numeric_embedding": "product" if product else "affine"}
-    net = Network("dnn", fields, options)
-    model = keras.Model(net.inputs, net.embed())
+    layer, given = (
+        layers.FieldEmbedding(fields, 3, product=product, entries=True),
+        models.inputs(fields),
+    )
+    model = keras.Model(given, layer(given))
     randomize(model)
-    tables = [layer.table.numpy() for layer in model.layers if hasattr(layer, "table")]
-    table = tables[0] if tables else np.zeros((sum(field.size for field in fields), 3))
-    inputs, layer = sample(fields, rows), model.get_layer("embeddings_vectors")
+    table = layer.table.numpy() if layer.lookup else np.zeros((sum(f.size for f in fields), 3))
+    inputs = sample(fields, rows)
     close(model(inputs), [naive(fields, inputs, row, table, layer, product) for row in range(rows)])
 
 
@@ -55,6 +55,18 @@ def test_a_wild_id_stays_within_its_own_field():
     rows = layers.TableRows([Field("a", size=3), Field("b", size=2)])
     ids = np.array([[2, 1], [3, -1], [2**31 - 1, -(2**31)]], "int32")
     np.testing.assert_array_equal(rows(ids), [[2, 4], [2, 3], [2, 3]])
+
+
+def test_fields_of_one_table_read_the_same_rows():
+    fields = [
+        Field("a", size=3, table="t"),
+        Field("b", size=2),
+        Field("c", "multi", 3, 2, table="t"),
+    ]
+    layer = layers.FieldEmbedding(fields, 4)
+    vectors = layer({"ids": np.array([[2, 1, 2, -1]], "int32")})
+    assert layer.table.shape == (5, 4)
+    close(vectors, [layer.table.numpy()[[2, 4, 2]]])
 
 
 def test_sparse_entries_are_summed_by_field():
@@ -77,15 +89,16 @@ def test_selected_fields_keep_their_slots():
     ("make", "message"),
     [
         (lambda: Field("a", "text", 3), "Choose one of"),
+        (lambda: Schema([Field(n, size=len(n), table="t") for n in ("a", "bb")]), "one size"),
         (lambda: Field("a"), "at least 1"),
         (lambda: Field("a", size=2.5), "whole number"),
         (lambda: Field("a", "numeric", -1), "at least 0"),
         (lambda: Field("a", "multi", 3, 0), "length"),
         (lambda: Field("a", size=3, length=2), "one slot"),
         (lambda: Field("a", "multi", 3, statistics=2), "Only a categorical"),
-        (lambda: check_fields([]), "at least one field"),
-        (lambda: check_fields([Field("a", size=1)] * 2), "own name"),
-        (lambda: check_fields([Field("a", size=2**31)]), "Hash or prune"),
+        (lambda: models.inputs([]), "at least one field"),
+        (lambda: Schema([Field("a", size=1)] * 2), "own name"),
+        (lambda: Schema([Field("a", size=2**31)]), "Hash or prune"),
     ],
 )
 def test_refuses_impossible_fields(make, message):

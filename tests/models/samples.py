@@ -3,11 +3,12 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from normdnn_keras.config.model import OPTIONS, ModelConfig
-from normdnn_keras.fields import Field
+from normdnn_keras.config import ModelConfig
+from normdnn_keras.fields import Field, Schema
 from normdnn_keras.models import build_model
-from normdnn_keras.models.network import slot_counts
+from normdnn_keras.models.registry import MODELS
 
+OPTIONS = {name: tuple(entry.options.model_fields) for name, entry in MODELS.items()}
 NAMES = list(OPTIONS)
 MIXED = [
     Field("user", size=5, statistics=2),
@@ -46,7 +47,7 @@ def sample(fields, rows, seed=0):
         "ids": rng.integers(-1, sizes + 1, (rows, len(sizes))).astype("int32"),
         "values": rng.normal(size=(rows, sum(f.value_slots for f in fields))).astype("float32"),
     }
-    return {key: inputs[key] for key in slot_counts(fields)}
+    return {key: inputs[key] for key in Schema(fields).widths}
 
 
 def field_lists():

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from normdnn_keras import layers, models
-from normdnn_keras.config.model import OPTIONS
+from normdnn_keras import models
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.fields import Field
+from normdnn_keras.fields import Field, Schema
+from normdnn_keras.models.weights import copy_embeddings, output_bias
 from tests.layers.naive import close, randomize
-from tests.models.samples import MIXED, NAMES, sample, tiny
+from tests.models.samples import MIXED, NAMES, OPTIONS, sample, tiny
 
 PAIRWISE = {"fm", "hofm", "ffm", "afm", "nfm", "poly2", "autoint"}
 ORDER_FREE = {"fm", "hofm", "afm", "nfm"}
@@ -138,7 +138,7 @@ def test_few_fields_work_or_are_refused(name, fields):
 def test_fm_on_real_values_is_rendles_formula():
     model = models.fm([Field("s", "sparse", 6, 3)], embedding_dim=4)
     randomize(model)
-    models.set_output_bias(model, 0.25)
+    output_bias(model, Schema([Field("s", "sparse", 6, 3)])).assign([0.25])
     v, w = (model.get_layer(name).table.numpy() for name in ("embeddings", "linear"))
     inputs = {"ids": np.array([[4, 1, -1]]), "values": np.array([[0.5, -3.0, 7.0]])}
     close(model(inputs), [0.25 + 0.5 * w[4] - 3 * w[1] - 1.5 * v[4] @ v[1]])
@@ -150,17 +150,17 @@ def test_normdnn_is_the_papers_formula(position):
     options = {"numeric_embedding": "product", "norm_position": position, "hidden": [6]}
     model = models.normdnn(fields, **options)
     randomize(model)
-    table, slope, norm, dense, output, logit = (
+    (slope, table), norm, dense, output, logit = (
         model.get_layer(name).get_weights()
-        for name in ("embeddings", "embeddings_vectors", "field_norm", "mlp_0", "output", "logit")
+        for name in ("embeddings", "field_norm", "mlp_0", "output", "logit")
     )
 
     def variance_only(x):
         return x / np.sqrt(x.var() + 1e-5)
 
     gain, bias, mean, variance, _ = norm
-    category = (table[0][2] - mean) / np.sqrt(variance + 1e-5) * gain + bias
-    z = np.append(variance_only(-0.7 * slope[0]), category) @ dense[0] + dense[1]
+    category = (table[2] - mean) / np.sqrt(variance + 1e-5) * gain + bias
+    z = np.append(variance_only(-0.7 * slope), category) @ dense[0] + dense[1]
     h = np.maximum(variance_only(z), 0) if position == "before" else variance_only(np.maximum(z, 0))
     close(model({"ids": np.array([[2]]), "values": np.array([[-0.7]])}), [h @ output[0] + logit[0]])
 
@@ -169,8 +169,8 @@ def test_deepfm_pools_the_embeddings_from_before_normalization():
     fields = MIXED[:5]
     fm, deepfm = tiny("fm", fields), tiny("deepfm", fields, categorical_norm="layer")
     randomize(fm)
-    models.copy_embeddings(fm, deepfm)
-    models.set_output_bias(fm, 0.0)
+    copy_embeddings(fm, deepfm)
+    output_bias(fm, Schema(fields)).assign([0.0])
     deepfm.get_layer("output").set_weights([np.zeros((8, 1))])
     inputs = sample(fields, 9)
     close(deepfm(inputs), fm(inputs))
@@ -179,21 +179,7 @@ def test_deepfm_pools_the_embeddings_from_before_normalization():
 @pytest.mark.parametrize("name", ["lr", "ffm"])
 def test_pretraining_refuses_a_model_that_it_does_not_fit(name):
     with pytest.raises(NormDNNError, match="pre-training off"):
-        models.copy_embeddings(tiny("fm"), tiny(name))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_tables_can_be_cut_out_of_the_model(name):
-    """As the trainer does: ids to rows, and the tables' outputs to the logit."""
-    model = tiny(name)
-    randomize(model, 0.5)
-    tables = [layer for layer in model.layers if isinstance(layer, layers.TableLookup)]
-    rest = keras.Model([model.input, [table.output for table in tables]], model.output)
-    assert not any(weight.name == "table" for weight in rest.weights)
-    inputs = sample(MIXED, 4)
-    rows = keras.Function(model.input, [model.input, [table.input for table in tables]])(inputs)[1]
-    found = [table.table.numpy()[own] for table, own in zip(tables, rows, strict=True)]
-    close(rest([inputs, found]), model(inputs))
+        copy_embeddings(tiny("fm"), tiny(name))
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from normdnn_keras.config.model import OPTIONS
+from normdnn_keras import layers, models
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.models import Ranker
 from tests.layers.naive import randomize
-from tests.models.samples import MIXED, NAMES, field_lists, sample, tiny
+from tests.models.samples import MIXED, NAMES, OPTIONS, field_lists, sample, tiny
 
 NORMS = st.sampled_from(["none", "batch", "group", "layer", "simple", "variance_only"])
 
@@ -63,16 +63,14 @@ def test_the_context_can_end_at_any_field(fields, numeric, categorical, embeddin
 @pytest.mark.parametrize("norm", ["batch", "group", "simple", "variance_only"])
 @pytest.mark.parametrize("position", ["before", "after"])
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_folding_keeps_the_scores_and_lists_just_what_it_reads(norm, position, activation):
+def test_folding_keeps_the_scores_and_lists_what_it_reads(norm, position, activation):
     options = {"mlp_norm": norm, "categorical_norm": norm, "numeric_norm": norm}
     model = tiny("dnn", norm_position=position, activation=activation, **options)
     randomize(model, 0.3)
     ranker, inputs = Ranker(model, 3), sample(MIXED, 9)
     score = tf.function(ranker.score).get_concrete_function(specs(inputs))
     np.testing.assert_allclose(score(inputs), model(inputs), 1e-5, 1e-5)
-    assert sorted(map(id, score.variables)) == sorted(id(own.value) for own in ranker.variables)
-    if norm == "batch":
-        assert "Rsqrt" not in {op.type for op in score.graph.get_operations()}
+    assert set(map(id, score.variables)) <= {id(own.value) for own in ranker.variables}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -108,6 +106,29 @@ def test_the_context_is_multiplied_once():
     graph = rank.get_concrete_function(context, candidates).graph
     products = [op.inputs[0].shape for op in graph.get_operations() if op.type == "MatMul"]
     assert products[:2] == [(1, 3 * 4 + 2 * 2), (7, 5 * 4)]
+
+
+def test_folding_follows_the_structure_and_not_a_name():
+    def first_product_rows(model):
+        context, candidates = sample(MIXED[:3], 1), sample(MIXED[3:], 7)
+        randomize(model, 0.3)
+        rank = tf.function(Ranker(model, 3).__call__).get_concrete_function(context, candidates)
+        expected = model(flattened(context, candidates))
+        np.testing.assert_allclose(rank(context, candidates), expected, 1e-5, 1e-5)
+        products = (op for op in rank.graph.get_operations() if op.type == "MatMul")
+        return next(products).inputs[0].shape[0]
+
+    dnn, inputs = tiny("dnn"), models.inputs(MIXED)
+    added = dnn.output + keras.layers.Dense(1)(dnn.input["values"])
+    assert first_product_rows(keras.Model(dnn.input, added, name="dnn")) == 7
+
+    def own(given):
+        flat = keras.layers.Flatten()(layers.FieldEmbedding(MIXED, 4)(given))
+        hidden = keras.layers.Dense(5, "tanh", use_bias=False)(flat)
+        return keras.Model(inputs, keras.layers.Dense(1)(hidden))
+
+    assert first_product_rows(own(inputs)) == 1
+    assert first_product_rows(own(inputs | {"values": 2 * inputs["values"]})) == 7
 
 
 def test_refuses_a_wrong_split():

@@ -6,9 +6,9 @@ import pytest
 
 from normdnn_keras import LocalModel, NormDNNError, predict
 from normdnn_keras.cli import main
-from normdnn_keras.generated import click_log
 from normdnn_keras.pipelines import readers
 from normdnn_keras.serving import scoring
+from normdnn_keras.workflow.generated import click_log
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.cells import CELLS, to_cells
+from normdnn_keras.pipelines.features.cells import CELLS
+from tests.support import to_cells
 
 
 def convert(values, role="category", **options):

@@ -7,10 +7,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_transform as tft
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from normdnn_keras.pipelines.cells import to_cells
 from normdnn_keras.pipelines.encoder import Encoder
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID, Vocabulary
 from tests.support import all_rows, encoded, slots
@@ -179,35 +176,7 @@ def test_held_out_rows_teach_nothing(data, tmp_path):
     other = encoded(
         dirty_log(1000), tmp_path, **held_out, settings=SETTINGS, context=["word", "same"]
     )
-    assert other.summary.knots == data.summary.knots
+    assert other.summary.fitted == data.summary.fitted
     np.testing.assert_equal(
         vars(Vocabulary.load(other.vocabulary)), vars(Vocabulary.load(data.vocabulary))
     )
-
-
-TOKEN = st.one_of(
-    st.binary(max_size=6),
-    st.sampled_from([*WORDS, b"7", b"7.0", b"7.00", b"12.0", b"-1.0", b"NA", b"TRUE", b"a", b"b"]),
-).flatmap(lambda token: st.sampled_from([token, b" " + token, token + b"\r\n"]))
-LIST = st.lists(TOKEN, max_size=6).map(b"|".join)
-
-
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.lists(st.tuples(TOKEN, TOKEN, TOKEN, LIST, st.floats(width=32)), min_size=1, max_size=20))
-def test_a_raw_request_is_encoded_as_the_readers_cells_are(data, encode, rows):
-    raw = dict(
-        zip(
-            ("word", "id", "hashed", "tags", "amount"),
-            map(list, zip(*rows, strict=True)),
-            strict=True,
-        )
-    )
-    config = data.summary.data
-    cells = {
-        c.name: to_cells(raw[c.name], c, config).to_pylist()
-        for c in config.features
-        if c.name in raw
-    }
-    served, trained = encode(**raw), encode(**cells)
-    np.testing.assert_equal(served, trained)
-    assert np.isfinite(served[1]).all()

@@ -10,11 +10,13 @@ import pytest
 import normdnn_keras
 from normdnn_keras import NormDNNError
 from normdnn_keras.config import PreprocessConfig
-from normdnn_keras.generated import click_log
-from normdnn_keras.pipelines import dataset, quantiles, readers
-from normdnn_keras.pipelines.dataset import EncodedData, rebatch
+from normdnn_keras.pipelines import dataset, readers
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features.number import bucket_edges
 from normdnn_keras.pipelines.splits import SPLITS, folds
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, click_statistics
+from normdnn_keras.storage.arrays import rebatch
+from normdnn_keras.workflow.generated import click_log
 from tests.support import CONTEXT, all_rows, encoded, slots
 
 
@@ -118,7 +120,7 @@ def test_rebatching_keeps_the_rows_in_order(size):
 
 
 def test_a_common_value_gets_a_bucket_to_itself():
-    values, _ = quantiles.knots(np.array([0] * 900 + list(range(1, 101)), np.float32), 4)
+    values, _ = bucket_edges(np.array([0] * 900 + list(range(1, 101)), np.float32), 4)
     assert values == [0, 1, 100]
 
 

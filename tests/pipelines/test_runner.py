@@ -4,8 +4,8 @@ import pytest
 from apache_beam.options.pipeline_options import StandardOptions
 
 from normdnn_keras import NormDNNError
-from normdnn_keras.pipelines.beam_options import LOCAL, pipeline_options
-from normdnn_keras.pipelines.runner import Runner
+from normdnn_keras.pipelines.jobs.beam_options import LOCAL, pipeline_options
+from normdnn_keras.pipelines.jobs.runner import Runner
 
 
 def test_results_come_in_order_and_without_a_warning(tmp_path, caplog):

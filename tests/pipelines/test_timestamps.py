@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 from normdnn_keras.config.data import Column
-from normdnn_keras.pipelines import timestamps
-from normdnn_keras.pipelines.timestamps_graph import hour_and_weekday
+from normdnn_keras.pipelines.features import timestamps
+from normdnn_keras.pipelines.features.timestamp import hour_and_weekday
 
 FORMATS = (None, *timestamps.WRITTEN, *timestamps.DIGITS)
 

@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from normdnn_keras import NormDNNError
-from normdnn_keras.generated import click_log
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.runner import Runner
+from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.splits import SPLITS
 from normdnn_keras.pipelines.vocabulary import Vocabulary
+from normdnn_keras.workflow.generated import click_log
 from tests.support import CONTEXT, all_rows, encoded, normdnn
 
 
@@ -48,7 +48,7 @@ def test_the_result_equals_the_local_one(cluster, tmp_path):
     assert done.returncode == 0, done.stderr
     remote = EncodedData(tmp_path / "remote/data")
 
-    assert remote.summary.knots and remote.summary == local.summary
+    assert remote.summary.fitted and remote.summary == local.summary
     np.testing.assert_equal(*(vars(Vocabulary.load(d.vocabulary)) for d in (remote, local)))
     for split in SPLITS:
         np.testing.assert_equal(all_rows(remote, split), all_rows(local, split))
@@ -67,6 +67,6 @@ def test_workers_without_the_wheel_are_explained(cluster, python_without_the_whe
 
 
 def test_workers_of_another_version_are_refused(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("normdnn_keras.pipelines.runner._version", lambda: "0.0.1")
+    monkeypatch.setattr("normdnn_keras.pipelines.jobs.runner._version", lambda: "0.0.1")
     with pytest.raises(NormDNNError, match=r"this machine 0\.0\.1"):
         Runner(tuple(cluster.arguments()), tmp_path).map("Nothing", abs, [1])

@@ -10,7 +10,7 @@ from tensorflow.core.util.event_pb2 import Event
 
 import normdnn_keras
 from normdnn_keras.report.charts import Axis
-from normdnn_keras.run_folder import RunFolder
+from normdnn_keras.storage.run_folder import RunFolder
 from tests.support import SMALL
 
 COLUMN, VALUE = "<img src=x onerror=alert(1)>", "</td><script>alert({{ 7*7 }})</script>"

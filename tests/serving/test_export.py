@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,12 @@ from tensorflow.python.framework import kernels
 import normdnn_keras
 from normdnn_keras import LocalModel, NormDNNError, models
 from normdnn_keras.config import ExportConfig, ModelConfig
-from normdnn_keras.config.model import OPTIONS, ModelName
-from normdnn_keras.pipelines.dataset import EncodedData, model_inputs
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.serving.export import publishing, write_export
 from normdnn_keras.serving.export.signatures import Signatures
 from normdnn_keras.serving.session import ModelSession
-from normdnn_keras.training import load_model
-from normdnn_keras.training.objective import Objective
-from tests.support import CONTEXT, SMALL
+from tests.models.samples import OPTIONS
+from tests.support import CONTEXT, SMALL, model_of
 
 
 @pytest.fixture(scope="module")
@@ -71,16 +68,14 @@ def untrained(name, data):
 
 
 def sigmoid(model, data, rows):
-    return tf.sigmoid(model(model_inputs(next(data.batches("valid", rows))))[:, 0]).numpy()
+    return tf.sigmoid(model(data.fields.inputs(next(data.batches("valid", rows))))[:, 0]).numpy()
 
 
 def test_python_loads_it_and_scores_as_the_model_does(trained_run, data, version):
     signature = tf.saved_model.load(str(version)).signatures["serving_default"]
     scores = signature(**{name: tf.constant(values) for name, values in columns(data, 50).items()})
     assert scores.keys() == {"ctr"}
-    np.testing.assert_allclose(
-        scores["ctr"], sigmoid(load_model(trained_run / "model")[0], data, 50), atol=1e-6
-    )
+    np.testing.assert_allclose(scores["ctr"], sigmoid(model_of(trained_run), data, 50), atol=1e-6)
 
 
 def test_examples_may_lack_features_and_hold_lists(session):
@@ -133,7 +128,7 @@ def test_it_holds_each_weight_once_and_no_row_of_the_log(trained_run, data, vers
     nodes = (node for function in graph.graph_def.library.function for node in function.node_def)
     constants = (tf.make_ndarray(node.attr["value"].tensor) for node in nodes if node.op == "Const")
     numbers += sum(x.size for x in constants if x.dtype == np.float32 and x.shape[-1:] in widths)
-    assert 0.9 < numbers / load_model(trained_run / "model")[0].count_params() < 1.1
+    assert 0.9 < numbers / model_of(trained_run).count_params() < 1.1
     contents = b"".join(path.read_bytes() for path in version.rglob("*") if path.is_file())
     assert not any(token in contents for token in columns(data, 20)["site"])
     assert json.loads((version / "assets.extra/sample_request.json").read_text())["instances"]
@@ -168,10 +163,10 @@ def has_gpu_kernel(op):
     )
 
 
-@pytest.mark.parametrize("name", get_args(ModelName))
+@pytest.mark.parametrize("name", OPTIONS)
 def test_every_model_ranks_and_can_run_on_a_gpu(data, name):
     model = untrained(name, data)
-    signatures = Signatures(model, data, Objective("log", "0/1"), ExportConfig())
+    signatures = Signatures(model, data, data.fields, ExportConfig())
     ranking = columns(data, 5) | {column: columns(data, 1)[column] for column in CONTEXT}
     flat = ranking | {column: ranking[column] * 5 for column in CONTEXT}
     scores = []
@@ -194,7 +189,7 @@ def test_every_model_ranks_and_can_run_on_a_gpu(data, name):
     np.testing.assert_allclose(scores[0][0], sigmoid(model, data, 1), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", get_args(ModelName))
+@pytest.mark.parametrize("name", OPTIONS)
 def test_every_model_exports_with_equal_scores(data, name, tmp_path):
     model = untrained(name, data)
     served = LocalModel(write_export(model, data, tmp_path)).predict(
@@ -204,9 +199,9 @@ def test_every_model_exports_with_equal_scores(data, name, tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_published(trained_run, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(publishing.Scorer, "scores", lambda _, batch: np.zeros(len(batch["ids"])))
+    monkeypatch.setattr(publishing.Scorer, "__call__", lambda _, rows: {"score": rows["label"]})
     with pytest.raises(NormDNNError, match="not published"):
-        write_export(load_model(trained_run / "model")[0], data, tmp_path)
+        write_export(model_of(trained_run), data, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
@@ -251,7 +246,7 @@ def test_any_column_name_reaches_the_signature(tmp_path, reserved):
 
 
 def test_reduced_types_are_smaller_and_their_cost_is_recorded(trained_run, data, version, tmp_path):
-    model = load_model(trained_run / "model")[0]
+    model = model_of(trained_run)
     config = ExportConfig(precision="bfloat16", table="int8", max_cost=0.01)
     reduced = write_export(model, data, tmp_path, config=config)
     cost = json.loads((reduced / "assets.extra/export.json").read_text())["cost"]

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 from normdnn_keras import LocalModel, NormDNNError, predict
-from normdnn_keras.generated import click_log
 from normdnn_keras.pipelines import score_file
 from normdnn_keras.pipelines.readers import resolve, tables
+from normdnn_keras.workflow.generated import click_log
 from tests.serving import servers
 
 KEYS = ["007", "1.0", " a b ", "NA", "", "true", 'say "hi", ok', "two\nlines", "=1+1", "-5", "é"]

@@ -18,11 +18,11 @@ import pytest
 import tensorflow as tf
 from tensorflow_serving.apis import classification_pb2, prediction_service_pb2_grpc, regression_pb2
 
-from normdnn_keras.pipelines.cells import to_cells
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.serving.client import Client
 from normdnn_keras.serving.local import LocalModel
 from tests.serving.servers import ENGINES, Urls, http, running
+from tests.support import to_cells
 
 GIVEN = os.environ.get("NORMDNN_TEST_ENDPOINTS")
 DOCS = Path(__file__).parents[2] / "docs"

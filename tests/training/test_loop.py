@@ -6,14 +6,15 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from normdnn_keras import NormDNNError
-from normdnn_keras.config import ModelConfig, TrainConfig, load_config
-from normdnn_keras.generated import click_log
-from normdnn_keras.pipelines.dataset import EncodedData, model_inputs
+from normdnn_keras.config import ModelConfig, TrainConfig
+from normdnn_keras.evaluation.calibration import fit_platt
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
-from normdnn_keras.training import fit, load_model, score
-from normdnn_keras.training.calibration import fit_platt
+from normdnn_keras.training import fit
 from normdnn_keras.training.stream import Stream
-from tests.support import all_rows, encoded, slots
+from normdnn_keras.workflow.generated import click_log
+from normdnn_keras.workflow.settings import resolve
+from tests.support import all_rows, encoded, model_of, score, slots
 
 MODEL = ModelConfig(hidden=(32,))
 
@@ -24,8 +25,8 @@ def data(trained_run):
 
 
 def test_metrics_are_exact(trained_run, data):
-    model, rows = load_model(trained_run / "model")[0], all_rows(data, "test")
-    scores = 1 / (1 + np.exp(-model(model_inputs(rows)).numpy()[:, 0]))
+    model, rows = model_of(trained_run), all_rows(data, "test")
+    scores = 1 / (1 + np.exp(-model(data.fields.inputs(rows)).numpy()[:, 0]))
     measured = score(model, data, "test")
     assert measured["auc"] == pytest.approx(roc_auc_score(rows["label"], scores), abs=1e-5)
     assert measured["logloss"] == pytest.approx(log_loss(rows["label"], scores), abs=1e-5)
@@ -103,7 +104,7 @@ def test_the_defaults_train_sensibly_on_little_evidence(tmp_path, rows, kept_cli
         return log[(log["click"] == 0) | (np.random.default_rng(seed).random(rows) < kept_clicks)]
 
     data = encoded(thinned(rows, 0), tmp_path, test=thinned(max(rows, 10_000), 1))
-    config = load_config(None, {"model.hidden": [64, 64]})
+    config = resolve({"model.hidden": [64, 64]})
     measured = score(fit(data, config.model, config.train)[0], data, "test")
     rate = measured["mean_label"]
     assert measured["auc"] > 0.58

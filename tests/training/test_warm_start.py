@@ -5,11 +5,10 @@ import pytest
 
 import normdnn_keras
 from normdnn_keras import NormDNNError
-from normdnn_keras.generated import click_log
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, UNSEEN_ID, Vocabulary
-from normdnn_keras.training import load_model
-from tests.support import encoded
+from normdnn_keras.workflow.generated import click_log
+from tests.support import encoded, model_of
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +46,7 @@ def test_zero_steps_give_the_old_scores_under_new_ids(trained_run, unstepped, ne
 
 def test_counts_add_up_and_bucket_edges_stay(trained_run, unstepped):
     old, new = (EncodedData(run / "data") for run in (trained_run, unstepped))
-    assert new.summary.knots == old.summary.knots
+    assert new.summary.fitted == old.summary.fitted
     counted = new.rows("train") + new.summary.preprocess.history_weight * old.rows("train")
     devices = vocabulary(unstepped).field == 3
     assert vocabulary(unstepped).count[devices].sum() == pytest.approx(counted)
@@ -55,7 +54,7 @@ def test_counts_add_up_and_bucket_edges_stay(trained_run, unstepped):
 
 def test_optimizer_state_follows_the_token(trained_run, unstepped):
     def by_embedding(run):
-        table = load_model(run / "model")[0].get_layer("embeddings").table.numpy()
+        table = model_of(run).get_layer("embeddings").table.numpy()
         with np.load(run / "model/optimizer.npz") as saved:
             slots = [array for array in saved.values() if array.shape == table.shape]
             return int(saved["step"]), {row.tobytes() for row in np.hstack([table, *slots])}
@@ -78,6 +77,7 @@ def test_stale_tokens_expire(trained_run, next_day, tmp_path):
     [
         ({"drop": "bid"}, "columns differ .* 'bid'"),
         ({"context": ["site"]}, "columns differ"),
+        ({"label": "bought"}, "cannot change data.label"),
         ({"model": "deepfm"}, "cannot warm-start a deepfm"),
         ({"settings": {"model.embedding_dim": 4}}, "cannot change model.embedding_dim"),
         ({"settings": {"preprocess.scaling": "log"}}, "cannot change preprocess.scaling"),
@@ -87,8 +87,16 @@ def test_changes_that_the_weights_cannot_follow_are_refused(
     trained_run, next_day, tmp_path, options, reason
 ):
     with pytest.raises(NormDNNError, match=reason):
-        normdnn_keras.run(next_day, tmp_path / "run", warm_start=trained_run, **options)
+        log = next_day.assign(bought=next_day["click"].shift(fill_value=0))
+        normdnn_keras.run(log, tmp_path / "run", warm_start=trained_run, **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_weights_that_belong_to_no_token_are_refused(log_file, next_day, tmp_path):
+    settings = {"model.pair_buckets": 4096, "train.learning_rate": 0.05}
+    normdnn_keras.run(log_file, tmp_path / "first", model="poly2", epochs=1, settings=settings)
+    with pytest.raises(NormDNNError, match="no single token"):
+        normdnn_keras.run(next_day, tmp_path / "second", warm_start=tmp_path / "first")
 
 
 def test_a_run_cannot_start_from_itself_or_from_nothing(trained_run, next_day, tmp_path):

@@ -21,12 +21,10 @@ class Kernels:
 
     Attributes:
         take: A table's rows by their numbers, none of which is negative.
-        row_norms: The Euclidean norm of each row of a matrix, as a column.
-        hold: Keeps a dense layer's weight in a type, for `ops.convert_to_tensor`.
+        hold: Keeps a weight in a type, for `ops.convert_to_tensor`.
     """
 
     take: Callable[[Tensor, Tensor], Tensor] = lambda table, rows: ops.take(table, rows, axis=0)
-    row_norms: Callable[[Tensor], Tensor] = lambda x: ops.norm(x, axis=1, keepdims=True)
     hold: Callable[[np.ndarray, str], Tensor] = frozen
 
 

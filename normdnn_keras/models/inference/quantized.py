@@ -1,17 +1,13 @@
 """Tables and matrix products in fewer bits."""
 
-from typing import Any, Literal
-
 import keras
 import numpy as np
 from keras import ops
 
 from normdnn_keras import layers
-from normdnn_keras.layers.base import Shape, Tensor
-from normdnn_keras.models.inference.kernels import PORTABLE, Kernels, frozen
-
-Precision = Literal["float32", "bfloat16", "float16"]
-TableType = Literal["float32", "int8"]
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.layers.base import Tensor
+from normdnn_keras.models.inference.kernels import Kernels, frozen
 
 _PRODUCTS = (
     keras.layers.Dense,
@@ -21,48 +17,44 @@ _PRODUCTS = (
 )
 
 
-class FrozenTable(keras.layers.Layer):
-    """`TableLookup` on given values. In `int8`, each row is scaled to its own largest element."""
+class FrozenTable:
+    """A lookup in given values. In `int8`, each row is scaled to its own largest element.
 
-    def __init__(
-        self, values: np.ndarray, table: TableType, kernels: Kernels = PORTABLE, **kwargs: Any
-    ) -> None:
-        super().__init__(dtype="float32", **kwargs)
-        self._take, self.scales = kernels.take, None
-        if table == "int8":
-            scales = np.maximum(np.abs(values).max(axis=1, keepdims=True) / 127, 1e-30)
-            self.scales = frozen(scales, "float32")
-            values = np.rint(values / scales)
-        self.table = frozen(values, table)
-
-    def call(self, rows: Tensor) -> Tensor:
-        found = self._take(self.table, rows)
-        if self.scales is None:
-            return found
-        return ops.cast(found, "float32") * self._take(self.scales, rows)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape, self.table.shape[1])
-
-
-def reduced(model: keras.Model, precision: Precision, table: TableType) -> keras.Model:
-    """The model with its tables and its large products in these types. It shares the other layers.
-
-    A table of single weights stays as it is, since a scale for each row would make it larger.
+    A table of single weights stays in float32, since a scale for each row would make it larger.
     """
-    copies = []
+
+    def __init__(self, values: np.ndarray, dtype: str, kernels: Kernels) -> None:
+        self._take, self.variables = kernels.take, []
+        if dtype == "int8" and values.shape[1] > 1:
+            scales = np.maximum(np.abs(values).max(axis=1, keepdims=True) / 127, 1e-30)
+            self.variables = [frozen(np.rint(values / scales), dtype), frozen(scales, "float32")]
+        else:
+            self.variables = [frozen(values, "float32")]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        found, *scales = (self._take(variable, rows) for variable in self.variables)
+        return ops.cast(found, "float32") * scales[0] if scales else found
+
+
+def reduced(model: keras.Model, precision: str) -> keras.Model:
+    """The model with its large products in this type. It shares the other layers."""
+    if precision == "float32":
+        return model
+    copies = {}
 
     def convert(layer: keras.Layer) -> keras.Layer:
-        if isinstance(layer, layers.TableLookup) and table != "float32" and layer.width > 1:
-            return FrozenTable(layer.table.numpy(), table, name=layer.name)
-        if isinstance(layer, _PRODUCTS) and precision != "float32" and layer.output.shape[-1] > 1:
-            copies.append(
-                (type(layer).from_config(layer.get_config() | {"dtype": precision}), layer)
-            )
-            return copies[-1][0]
-        return layer
+        if type(layer) in _PRODUCTS and getattr(layer, "units", None) != 1:
+            copies[layer] = type(layer).from_config(layer.get_config() | {"dtype": precision})
+        return copies.get(layer, layer)
 
-    twin = keras.models.clone_model(model, clone_function=convert)
-    for copy, layer in copies:
+    try:
+        twin = keras.models.clone_model(model, clone_function=convert, call_function=_call)
+    except ValueError as error:
+        raise NormDNNError(f"{precision} needs a functional model: {error}") from None
+    for layer, copy in copies.items():
         copy.set_weights(layer.get_weights())
     return twin
+
+
+def _call(layer: keras.Layer, *args: Tensor, **kwargs: Tensor) -> Tensor:
+    return layer(*args, **kwargs)

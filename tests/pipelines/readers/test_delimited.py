@@ -7,7 +7,7 @@ import pytest
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.inference import infer
+from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import resolve
 from normdnn_keras.pipelines.readers.lines import MAX_LINE_BYTES
 from tests.pipelines.readers.helpers import config_of, load, save

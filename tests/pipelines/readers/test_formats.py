@@ -8,7 +8,7 @@ import pytest
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.inference import infer
+from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import plan, resolve
 from tests.pipelines.readers.helpers import config_of, every_format, example, load, save, tfrecord
 

@@ -98,7 +98,7 @@ def test_what_is_no_data_is_refused(tmp_path):
 
 def test_reading_loads_neither_beam_nor_tensorflow():
     code = (
-        "import sys, normdnn_keras.pipelines.inference;"
+        "import sys, normdnn_keras.pipelines.detection;"
         "assert not {'apache_beam', 'tensorflow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,1 @@
+"""Metrics, slices, drift, importance and calibration, over batches of scored rows."""

@@ -1,0 +1,7 @@
+"""The schema: the fields that a model reads, their tables, and the tasks that it learns."""
+
+from normdnn_keras.fields.field import Field
+from normdnn_keras.fields.schema import MATRICES, Schema
+from normdnn_keras.fields.task import Task
+
+__all__ = ["MATRICES", "Field", "Schema", "Task"]

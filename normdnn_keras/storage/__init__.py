@@ -1,0 +1,1 @@
+"""Files: arrays, atomic writes and the run folder."""

@@ -1,0 +1,1 @@
+"""The commands as functions. Nothing is imported here, so each loads only what it needs."""

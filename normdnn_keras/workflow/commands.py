@@ -1,0 +1,178 @@
+"""The commands that make and continue a run, as Python functions.
+
+They share these arguments:
+
+- `data`, `valid`, `test`: a path, glob or folder, a pandas or Arrow table, or a list of them.
+- `config`: a YAML file of settings.
+- `settings`: more of them, such as `{"train.batch_size": 512}`.
+- `options`: the commands' own options: `label`, `drop`, `context`, `preset`, `negative_rate`,
+  `model`, `recipe`, `epochs`, `seed`, `tune` and `warm_start`. `model` may be a builder.
+  Training also takes Keras's `optimizer`, `loss`, `metrics` and `callbacks`.
+- `overwrite`: whether a model trained on other data or with other settings may be replaced.
+- `beam_args`: Beam's own options.
+
+Work that is already done is not done again, and interrupted training resumes.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from normdnn_keras.config import Config, DataConfig, Stated, merge, state, to_yaml
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines import readers
+from normdnn_keras.pipelines.detection import infer
+from normdnn_keras.storage.run_folder import MODEL_FILE, RunFolder
+from normdnn_keras.workflow import stages
+from normdnn_keras.workflow.settings import custom, resolve, split_options
+from normdnn_keras.workflow.warm_start import check_inheritable, inherit
+
+_Path = Path | str
+_Settings = Mapping[str, Any] | None
+
+
+def init(
+    data: Any, *, config: _Path | None = None, settings: _Settings = None, **options: Any
+) -> str:
+    """The inferred configuration as YAML, with the reason for each column's role."""
+    stated = state(config, settings, split_options(options)[0])
+    described = infer(readers.resolve(data), Config.checked(stated).data, check_leaks=False)
+    return to_yaml(stated | {"data": described.model_dump(mode="json", exclude_defaults=True)})
+
+
+def run(
+    data: Any,
+    out: _Path,
+    *,
+    valid: Any = None,
+    test: Any = None,
+    config: _Path | None = None,
+    settings: _Settings = None,
+    overwrite: bool = False,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> dict[str, Any]:
+    """Preprocesses, trains, evaluates and exports. Returns what `metrics.json` holds."""
+    options, objects = split_options(options)
+    stated = inherit(given := state(config, settings, options), out)
+    inputs, code = stages.Inputs.of(data, valid, test, stated), custom(given, objects)
+    code.check(inputs.config.model)
+    with RunFolder(out).open(create=True) as folder:
+        if not overwrite:
+            stages.protect_model(folder, inputs.entry["key"], inputs.config, code)
+        stages.preprocess(folder, inputs, beam_args)
+        if folder.finished("model") is None:
+            stages.keep_settings(folder, stated, inputs.config)
+        stages.train(folder, inputs.config, code)
+        stages.keep_settings(folder, stated, inputs.config)
+        metrics = stages.evaluate(folder)
+        stages.export(folder, inputs.config)
+    return metrics
+
+
+def preprocess(
+    data: Any,
+    out: _Path,
+    *,
+    valid: Any = None,
+    test: Any = None,
+    config: _Path | None = None,
+    settings: _Settings = None,
+    overwrite: bool = False,
+    beam_args: Sequence[str] = (),
+    **options: Any,
+) -> Path:
+    """Encodes a log, and keeps the settings for `train`. Returns the folder for `EncodedData`."""
+    options, objects = split_options(options)
+    if objects.keys() - {"builder"}:
+        raise NormDNNError("A run folder cannot keep Keras objects. Give them to train or run.")
+    stated = inherit(state(config, settings, options), out)
+    inputs = stages.Inputs.of(data, valid, test, stated)
+    with RunFolder(out).open(create=True) as folder:
+        if not overwrite:
+            stages.protect_model(folder, inputs.entry["key"], None)
+        stages.preprocess(folder, inputs, beam_args)
+        stages.keep_settings(folder, stated, inputs.config)
+    return folder.data
+
+
+def train(
+    run: _Path,
+    *,
+    config: _Path | None = None,
+    settings: _Settings = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Path:
+    """Trains on a preprocessed run. Returns the `.keras` file."""
+    options, objects = split_options(options)
+    with RunFolder(run).open() as folder:
+        stated, resolved = _continued(folder, given := state(config, settings, options))
+        check_inheritable(resolved)
+        code = custom(given, objects)
+        if not overwrite:
+            stages.protect_model(folder, folder.require("data")["key"], resolved, code)
+        stages.train(folder, resolved, code)
+        stages.keep_settings(folder, stated, resolved)
+    return folder.model / MODEL_FILE
+
+
+def evaluate(
+    run: _Path,
+    data: Any = None,
+    *,
+    slices: Sequence[str] = (),
+    negative_rate: float | None = None,
+    report: _Path | None = None,
+) -> dict[str, Any]:
+    """Measures a trained run on its held-out rows, and returns what `metrics.json` holds.
+
+    With `data`, a labelled log, it measures an export on that instead and changes nothing in the
+    run. It then returns each metric with its interval, and the same for each of the `slices`.
+
+    Args:
+        run: With `data`, it may also be a folder of versions, whose newest is taken, or one.
+        slices: Columns of `data` whose values are also measured apart.
+        negative_rate: The share of its negatives that `data` kept.
+        report: An HTML file for the results on `data`.
+    """
+    if data is not None:
+        from normdnn_keras.workflow.evaluate_log import evaluate_log
+
+        return evaluate_log(run, data, slices=slices, negative_rate=negative_rate, report=report)
+    if slices or negative_rate is not None or report is not None:
+        raise NormDNNError("--slice, --negative-rate and --report need DATA, a labelled log.")
+    with RunFolder(run).open() as folder:
+        return stages.evaluate(folder)
+
+
+def export(run: _Path, *, config: _Path | None = None, settings: _Settings = None) -> Path:
+    """Exports a trained run. Returns the version's folder."""
+    given = state(config, settings, {})
+    with RunFolder(run).open() as folder:
+        stated, resolved = _continued(folder, given)
+        if given.keys() - {"export"}:
+            stages.protect_model(folder, folder.require("data")["key"], resolved)
+            custom(given, {})  # Imports a named model, whose layers Keras can then load.
+        version = stages.export(folder, resolved)
+        stages.keep_settings(folder, stated, resolved)
+    return version
+
+
+def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
+    """The run's settings under those now given, which must not call for other preprocessing."""
+    done = folder.require("data")["config"]
+    before = folder.record()["settings"]
+    stated = merge(before, given)
+    config, earlier = resolve(stated), resolve(before)
+    same_data = config.data in (earlier.data, DataConfig.model_validate(done["data"]))
+    same_encoding = (
+        config.preprocess == earlier.preprocess
+        or config.preprocess.model_dump() == done["preprocess"]
+    )
+    if not (same_data and same_encoding):
+        raise NormDNNError(
+            f"These settings need other preprocessing than {folder.path} has had. "
+            "Give them to normdnn run or normdnn preprocess."
+        )
+    return stated, resolve(config.model_dump() | {"data": done["data"]})

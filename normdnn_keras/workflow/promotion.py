@@ -1,0 +1,192 @@
+"""Comparing a candidate with the live version, and publishing it if it is fit."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from normdnn_keras.config import DataConfig
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.logs import Batch, Log
+from normdnn_keras.evaluation.tally import Metrics, Tally
+from normdnn_keras.fields import Task
+from normdnn_keras.pipelines.features import requested
+from normdnn_keras.serving.local import LocalModel
+from normdnn_keras.serving.registry.exports import Export, read_record
+from normdnn_keras.serving.registry.serving_folder import RECORD, ServingFolder
+from normdnn_keras.storage.run_folder import RunFolder
+from normdnn_keras.workflow import held_out
+from normdnn_keras.workflow.gate import Limits, changed_inputs, objections
+
+logger = logging.getLogger(__name__)
+
+
+class Refused(NormDNNError):
+    """The candidate was judged and is not fit to go live.
+
+    Attributes:
+        reasons: A sentence for each objection.
+        comparison: The metrics of the `candidate` and of the `live` version, where measured.
+    """
+
+    def __init__(self, reasons: list[str], comparison: dict[str, Any]) -> None:
+        super().__init__(reasons, comparison)
+        self.reasons, self.comparison = reasons, comparison
+
+    def __str__(self) -> str:
+        return "\n  ".join(["The candidate is refused, and nothing was published.", *self.reasons])
+
+
+def promote(
+    run: Path | str,
+    data: Any = None,
+    *,
+    to: Path | str,
+    negative_rate: float | None = None,
+    **limits: Any,
+) -> dict[str, Any]:
+    """Publishes a run's export as the newest version in a serving folder, if it is fit.
+
+    Args:
+        run: A run, a folder of versions, whose newest is taken, or one version.
+        data: A labelled log that neither version was trained on. By default, the run's test rows.
+        negative_rate: The share of its negatives that `data` kept.
+        limits: The attributes of `Limits`.
+
+    Returns:
+        The `version` that is now live and its `folder`, whether it was `published` by this call,
+        and the metrics of the `candidate` and of the version that was `live` before.
+
+    Raises:
+        Refused: If it is worse than the live version, miscalibrated or constant.
+    """
+    bounds, candidate, serving = _checked(limits), Export.find(run), ServingFolder(to)
+    _check_destination(serving.path, candidate)
+    if data is None and negative_rate is not None:
+        raise NormDNNError("--negative-rate describes DATA. The run's own test rows need none.")
+    _refuse_withdrawn(candidate, serving)
+
+    def is_live(version: Path | None) -> bool:
+        return version is not None and Export(version).identity == candidate.identity
+
+    # Judging takes long, and a rollback must not have to wait for it.
+    before = serving.live()
+    comparison = {} if is_live(before) else _judge(candidate, before, data, negative_rate, bounds)
+    with serving.locked():
+        live = serving.live()
+        if live is not None and is_live(live):
+            logger.info("This model is already live as version %s", live.name)
+            published = False
+        elif live != before:
+            raise NormDNNError(
+                f"The live version in {serving.path} changed during the comparison, and nothing "
+                "was published. Run promote again."
+            )
+        else:
+            _refuse_withdrawn(candidate, serving)
+            trained_on = [source["fingerprint"] for source in candidate.inputs("train")]
+            record = comparison | {"limits": bounds.model_dump(), "trained_on": trained_on}
+            live, published = serving.publish(candidate, record), True
+            logger.info("Published version %s", live.name)
+        serving.prune(bounds.keep)
+    result = {"version": int(live.name), "folder": str(live), "published": published}
+    return result | {"candidate": None, "live": None} | comparison
+
+
+def _judge(
+    candidate: Export, live: Path | None, data: Any, negative_rate: float | None, limits: Limits
+) -> dict[str, Any]:
+    models = {"candidate": LocalModel(candidate.folder)}
+    if live is not None:
+        try:
+            models["live"] = LocalModel(live)
+        except NormDNNError as error:
+            raise NormDNNError(
+                f"The live version cannot be compared with. Roll it back or remove it. {error}"
+            ) from None
+    inputs = {name: _interface(model.schema()) for name, model in models.items()}
+    reasons: list[str] = []
+    if live is not None and not limits.allow_changed_inputs:
+        reasons += changed_inputs(inputs["candidate"], inputs["live"])
+
+    optional = list(inputs.get("live", ()))
+    seen_by_live = read_record(live, RECORD).get("trained_on", []) if live else []
+    batches: Iterable[Batch]
+    if data is None:
+        batches = held_out.raw_test_rows(candidate, optional, seen_by_live)
+    else:
+        batches = Log(data, candidate.schema, negative_rate, optional=optional)
+        _check_unseen(batches, candidate, seen_by_live)
+    comparison, spread = _compare(models, batches, candidate.fields.tasks[0])
+    reasons += objections(comparison["candidate"], comparison.get("live"), spread, limits)
+    if reasons:
+        raise Refused(reasons, comparison)
+    return comparison
+
+
+def _interface(schema: DataConfig) -> dict[str, str]:
+    """What a request has to hold under each name."""
+    return {
+        one.name: ("text" if one.dtype == "string" else "a number")
+        + " in the context" * (one.name in schema.context)
+        for one in requested(schema)
+    }
+
+
+def _compare(
+    models: dict[str, LocalModel], batches: Iterable[Batch], task: Task
+) -> tuple[dict[str, Metrics], float]:
+    """Each model's metrics, and the range of the candidate's scores."""
+    tallies = {name: Tally(task) for name in models}
+    lowest, highest = np.inf, -np.inf
+    for batch in batches:
+        scores = {name: model.predict(batch.cells) for name, model in models.items()}
+        for name, tally in tallies.items():
+            tally.add(batch.rows | {"score": scores[name]})
+        lowest = scores["candidate"].min(initial=lowest)
+        highest = scores["candidate"].max(initial=highest)
+    return {name: tally.metrics() for name, tally in tallies.items()}, float(highest - lowest)
+
+
+def _refuse_withdrawn(candidate: Export, serving: ServingFolder) -> None:
+    """A job that is run again must not undo a rollback."""
+    for folder in serving.withdrawn().values():
+        if Export(folder).identity == candidate.identity:
+            raise Refused([f"It was rolled back. To allow it again, delete {folder}."], {})
+
+
+def _check_unseen(log: Log, candidate: Export, seen_by_live: list[str]) -> None:
+    """A model's own training rows would flatter it."""
+    seen = dict.fromkeys(seen_by_live, "live version")
+    seen |= {source["fingerprint"]: "candidate" for source in candidate.inputs("train")}
+    for source in log.sources:
+        if model := seen.get(source.fingerprint()):
+            raise NormDNNError(
+                f"The {model} was trained on {source.name}, so it is no fair test. "
+                "Give another log, or none, to compare on the run's test rows."
+            )
+
+
+def _check_destination(serving: Path, candidate: Export) -> None:
+    if (serving / "saved_model.pb").exists():
+        raise NormDNNError(f"{serving} is one version. Give --to the folder above it.")
+    place = serving.resolve()
+    run = place.parent if place == RunFolder(place.parent).export else place
+    if (run / "run.json").exists() or candidate.folder.resolve() in place.parents:
+        raise NormDNNError(
+            f"{serving} belongs to a run or an export. Give --to a folder of its own."
+        )
+    if serving.exists() and not serving.is_dir():
+        raise NormDNNError(f"{serving} is a file. Give --to a folder.")
+
+
+def _checked(limits: dict[str, Any]) -> Limits:
+    try:
+        return Limits(**{name: value for name, value in limits.items() if value is not None})
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        option = str(mistake["loc"][0]).replace("_", "-")
+        raise NormDNNError(f"--{option}: {mistake['msg']}.") from None

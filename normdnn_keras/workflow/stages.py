@@ -1,0 +1,239 @@
+"""Each stage's work within an open run folder, done only if its result is missing or outdated.
+
+TensorFlow and Beam are imported where they are first needed, after the quick checks.
+"""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from normdnn_keras.config import Config, Stated, merge, to_yaml
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.detection import infer
+from normdnn_keras.pipelines.readers import Source, resolve
+from normdnn_keras.pipelines.splits import SPLITS, Split
+from normdnn_keras.serving.registry.exports import Export
+from normdnn_keras.serving.registry.versions import list_versions
+from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
+from normdnn_keras.workflow import settings
+from normdnn_keras.workflow.warm_start import check_inheritable, earlier_run
+
+if TYPE_CHECKING:
+    from normdnn_keras.training import Custom
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A log's sources, and the settings with its description completed."""
+
+    sources: dict[Split, list[Source]]
+    config: Config
+
+    @classmethod
+    def of(cls, data: Any, valid: Any, test: Any, stated: Stated) -> "Inputs":
+        given: dict[Split, Any] = {"train": data, "valid": valid, "test": test}
+        sources = {split: resolve(source) for split, source in given.items() if source is not None}
+        _refuse_overlap(sources)
+        described = infer(sources["train"], Config.checked(stated).data)
+        for column in described.columns:
+            if column.role == "drop" and column.name != described.label:
+                logger.info("Leaving out %r: %s", column.name, column.reason)
+        config = settings.resolve(stated | {"data": described.model_dump()})
+        check_inheritable(config)
+        return cls(sources, config)
+
+    @cached_property
+    def entry(self) -> dict[str, Any]:
+        """What `run.json` records of the data stage."""
+        inputs = {
+            split: [
+                {
+                    "name": source.name,
+                    "path": getattr(source, "path", None),
+                    "fingerprint": source.fingerprint(),
+                }
+                for source in sources
+            ]
+            for split, sources in self.sources.items()
+        }
+        contents = {split: [one["fingerprint"] for one in inputs[split]] for split in inputs}
+        config = _sections(self.config, "data", "preprocess")
+        earlier = _earlier_key(self.config)
+        key = fingerprint(contents, config, earlier)
+        return {"key": key, "inputs": inputs, "warm_start": earlier, "config": config}
+
+
+def model_entry(folder: RunFolder, config: Config, custom: "Custom | None") -> dict[str, Any]:
+    """What `run.json` records of the model stage."""
+    sections = _sections(config, "model", "train")
+    entry = {"key": fingerprint(folder.require("data")["key"], sections), "config": sections}
+    if custom is None:
+        return entry
+    fields = EncodedData(folder.data).schema(config.train.loss)
+    return entry | custom.keys(fields, config.model, config.train.seed)
+
+
+def is_trained(folder: RunFolder, config: Config, custom: "Custom | None") -> bool:
+    """Whether the folder holds the model of these settings and, if it is given, of this code."""
+    if (model := folder.finished("model")) is None:
+        return False
+    wanted = ({"code": None} if custom else {}) | model_entry(folder, config, custom)
+    return all(model.get(name) == wanted[name] for name in wanted.keys() - {"config"})
+
+
+def protect_model(
+    folder: RunFolder, data_key: str, config: Config | None, custom: "Custom | None" = None
+) -> None:
+    """Refuses to replace a trained model by one of other data or, if given, other settings."""
+    if folder.finished("model") is None:
+        return
+    if (folder.finished("data") or {}).get("key") != data_key:
+        changed = "data or preprocessing settings"
+    elif config is not None and not is_trained(folder, config, custom):
+        changed = "settings or code"
+    else:
+        return
+    raise NormDNNError(
+        f"{folder.path} holds a model trained with other {changed}. "
+        "Choose another folder, or replace it with --overwrite."
+    )
+
+
+def keep_settings(folder: RunFolder, stated: Stated, config: Config) -> None:
+    """Keeps the stated settings for later commands, and shows the finished stages' in full."""
+    folder.state(stated)
+    shown = config.model_dump(mode="json") | folder.require("data")["config"]
+    shown |= (folder.finished("model") or {}).get("config", {})
+    write_text(folder.config, to_yaml(shown))
+
+
+def preprocess(folder: RunFolder, inputs: Inputs, beam_args: Sequence[str]) -> None:
+    if (folder.finished("data") or {}).get("key") == inputs.entry["key"]:
+        logger.info("The data in %s is up to date", folder.path)
+        return
+    from normdnn_keras.pipelines.jobs.preprocess import run_pipeline
+
+    config = inputs.config
+    logger.info(
+        "Preprocessing %d columns, with the label %r", len(config.data.features), config.data.label
+    )
+    earlier = EncodedData(earlier_run(config.warm_start).data) if config.warm_start else None
+    with folder.building("data", inputs.entry) as partial:
+        run_pipeline(
+            inputs.sources,
+            config.data,
+            config.preprocess,
+            partial,
+            folder.rejected,
+            beam_args,
+            earlier,
+        )
+
+
+def train(folder: RunFolder, config: Config, custom: "Custom") -> None:
+    if is_trained(folder, config, custom):
+        logger.info("The model in %s is up to date", folder.path)
+    else:
+        from normdnn_keras.training import WarmStart, fit
+
+        if _earlier_key(config) != folder.require("data")["warm_start"]:
+            raise NormDNNError(
+                f"{folder.path} was not preprocessed for a warm start from this run. "
+                "Give --warm-start to normdnn run or normdnn preprocess."
+            )
+        earlier = earlier_run(config.warm_start) if config.warm_start else None
+        logger.info("Training %s", config.model.name)
+        entry = model_entry(folder, config, custom)
+        checkpoints = folder.checkpoints / (entry["key"] + entry.get("code", ""))
+        data = EncodedData(folder.data)
+        warm_start = WarmStart(EncodedData(earlier.data), earlier.model) if earlier else None
+        with folder.building("model", entry) as partial:
+            if config.train.tune:
+                from normdnn_keras.workflow.tuning import tune
+
+                entry["tuned"] = tune(data, config, custom, partial, checkpoints, warm_start)
+                entry["config"] = merge(entry["config"], entry["tuned"], {"train.tune": 0})
+            else:
+                fit(
+                    data,
+                    config.model,
+                    config.train,
+                    partial,
+                    custom=custom,
+                    checkpoints=checkpoints,
+                    warm_start=warm_start,
+                )
+    remove(folder.checkpoints)
+
+
+def evaluate(folder: RunFolder) -> dict[str, Any]:
+    loss = folder.require("model")["config"]["train"]["loss"]
+    from normdnn_keras.evaluation.scoring import Scorer
+    from normdnn_keras.training import History, load_model
+    from normdnn_keras.workflow.run_report import write_report
+
+    data = EncodedData(folder.data)
+    fields = data.schema(loss)
+    scorer = Scorer(load_model(folder.model, fields), fields)
+    history = History.model_validate_json((folder.model / "history.json").read_bytes())
+    metrics: dict[str, Any] = {
+        "train": {
+            "rows": data.rows("train"),
+            "rows_per_second": history.rows_per_second,
+            "epochs": history.checks[-1]["epoch"],
+            "best_epoch": history.checks[history.best]["epoch"],
+        },
+        **{
+            split: history.custom.get(split, {}) | scorer.summary(data.batches(split))
+            for split in SPLITS[1:]
+        },
+        "rejected_rows": data.summary.rejected,
+    }
+    write_text(folder.metrics, json.dumps(metrics, indent=1) + "\n")
+    write_report(folder, scorer, fields, history, metrics)
+    return metrics
+
+
+def export(folder: RunFolder, config: Config) -> Path:
+    entry = folder.require("model")
+    key = export_key(entry, config.export.model_dump(mode="json"))
+    origin = {"key": key, "model_digest": model_digest(folder.model)}
+    version = next(iter(list_versions(folder.export).values()), None)
+    if version is None or not origin.items() <= Export(version).record.items():
+        from normdnn_keras.serving.export import write_export
+        from normdnn_keras.training import load_model
+
+        data, loss = EncodedData(folder.data), entry["config"]["train"]["loss"]
+        model = load_model(folder.model, data.fields)
+        version = write_export(
+            model, data, folder.export, loss=loss, config=config.export, origin=origin
+        )
+    logger.info("The export is in %s", version)
+    return version
+
+
+def _earlier_key(config: Config) -> str | None:
+    return earlier_run(config.warm_start).require("model")["key"] if config.warm_start else None
+
+
+def _sections(config: Config, *names: str) -> dict[str, Any]:
+    return {name: getattr(config, name).model_dump(mode="json") for name in names}
+
+
+def _refuse_overlap(sources: dict[Split, list[Source]]) -> None:
+    """A glob that also matches the held-out files would train on them."""
+    training = {source.fingerprint() for source in sources["train"]}
+    for split in sources.keys() - {"train"}:
+        for source in sources[split]:
+            if source.fingerprint() in training:
+                raise NormDNNError(
+                    f"{source.name} is given as --{split} and is also among the training files."
+                )

@@ -1,0 +1,55 @@
+"""Finds columns that all but give away the label."""
+
+import numpy as np
+
+from normdnn_keras import metrics
+from normdnn_keras.config.data import Column
+from normdnn_keras.pipelines.detection.sample import Values
+from normdnn_keras.pipelines.features import timestamps
+
+_LEAK = 0.98
+_MIN_ROWS = 15
+_BINS = 64
+_FOLDS = 5
+
+
+def find_leak(column: Column, values: Values, label: np.ndarray, is_binary: bool) -> str | None:
+    """Says how well a column alone predicts the label, if that is too well to be honest.
+
+    The predictions are for held-out rows, so that ids which never repeat predict nothing.
+    """
+    known = np.isfinite(label)
+    label = label[known].astype(np.float64)
+    rarer = min(label.sum(), len(label) - label.sum()) if is_binary else len(label)
+    if rarer < _MIN_ROWS or not label.var():
+        return None
+    groups = _groups(column, values, label_rows=known)
+    predicted = _held_out_means(groups, label)
+    if not is_binary:
+        explained = 1 - np.mean((label - predicted) ** 2) / label.var()
+        return f"R² {explained:.3f}" if explained >= _LEAK else None
+    auc = metrics.auc(label, predicted) or 0
+    if column.role == "number":
+        ordered = metrics.auc(label, np.nan_to_num(values.per_row(values.numbers)[known])) or 0
+        auc = max(auc, ordered, 1 - ordered)
+    return f"AUC {auc:.3f}" if auc >= _LEAK else None
+
+
+def _groups(column: Column, values: Values, label_rows: np.ndarray) -> np.ndarray:
+    """Each row's value as the model would see it, counted from 0."""
+    groups = np.arange(len(values.tokens))
+    if column.role == "timestamp":
+        hours = timestamps.to_seconds(values.tokens, column.format) // 3600
+        groups = np.nan_to_num(hours % (7 * 24), nan=-1).astype(np.intp)
+    elif column.role == "number" and len(groups) > _BINS:
+        order = np.argsort(values.numbers)
+        groups[order] = (np.cumsum(values.counts[order]) - 1) * _BINS // values.present
+    return np.append(groups, -1)[values.codes[label_rows]] + 1
+
+
+def _held_out_means(groups: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The mean label of each row's group in the other folds."""
+    cells = groups * _FOLDS + np.random.default_rng(0).integers(_FOLDS, size=len(label))
+    counts = np.bincount(groups)[groups] - np.bincount(cells)[cells]
+    sums = np.bincount(groups, label)[groups] - np.bincount(cells, label)[cells]
+    return np.where(counts > 0, sums / np.maximum(counts, 1), label.mean())

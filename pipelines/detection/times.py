@@ -1,0 +1,100 @@
+"""Finds out whether a column holds times, and how they are spelled."""
+
+import numpy as np
+
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.detection.integers import ID_WORDS
+from normdnn_keras.pipelines.detection.sample import Values
+from normdnn_keras.pipelines.features import cells, timestamps
+
+_DATE_WORDS = "date datetime timestamp ts dt when at created updated"
+_TIME_WORDS = f"{_DATE_WORDS} time hour day epoch unix"
+
+# These look like versions and part numbers too.
+_WRITTEN_IF_NAMED = ("%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d")
+
+_YEAR = 365.25 * 86400
+
+
+def find_format(values: Values, stated: bool = False) -> str | None:
+    """The format of a column of times, or None for any other column.
+
+    Args:
+        stated: Whether the configuration says that the column holds times.
+
+    Raises:
+        NormDNNError: If the values are times whose spelling is unknown or ambiguous.
+    """
+    named = stated or values.is_named(_TIME_WORDS)
+    head = values.tokens[:200]
+    if not len(head):
+        return None
+    if cells.matches(head, r"^\d{8,19}(?:\.\d+)?$").mean() > 0.5:
+        return _find_digits(values, named)
+    if cells.matches(head, r"^[2-6]\d{4}(?:\.\d+)?$").all() and values.is_named(_DATE_WORDS):
+        raise NormDNNError(
+            f"Column {values.name!r} seems to hold a spreadsheet's day numbers, such as "
+            f"{values.examples()}. Save them as dates. {_otherwise(values, 'number')}"
+        )
+    if cells.matches(head, r"\d[-/. ]\w+[-/. ]+\d|\d,? \d{4}|\dT\d").mean() < 0.3:
+        return None
+    shares = {}
+    for spelling in timestamps.WRITTEN + (_WRITTEN_IF_NAMED if named else ()):
+        if np.isfinite(timestamps.parse(head, spelling)).any():
+            shares[spelling] = values.share(_reads(values, spelling))
+    best = max(shares.values(), default=0)
+    if best < 0.5:
+        if (
+            values.matching(r"(?:19|20)\d\d\b.*\b\d\d?:\d\d|\d:\d\d.*\b(?:19|20)\d\d\b") > 0.9
+            and named
+        ):
+            raise unknown_format(values)
+        return None
+    first, *others = (spelling for spelling, share in shares.items() if share == best)
+    # Even where both read the sample alike, as with 01/01/2024, later rows would differ.
+    if others:
+        raise NormDNNError(
+            f"Column {values.name!r}: {values.examples()} may be {first} or {others[0]}. "
+            f"Say which: {_setting(values, first)}."
+        )
+    return first
+
+
+def unknown_format(values: Values) -> NormDNNError:
+    """The error for times that no known format reads."""
+    return NormDNNError(
+        f"Column {values.name!r}: the time {values.examples()} is in no known format. Write it in "
+        f"ISO 8601, or state the format, as in {_setting(values, '%d/%m/%Y')}. "
+        + _otherwise(values, "category")
+    )
+
+
+def _find_digits(values: Values, named: bool) -> str | None:
+    """Digits are a time if the name says so, or if they are many and all close to the present."""
+    if not named and (values.is_named(ID_WORDS) or len(values.tokens) < 20):
+        return None
+    for spelling in sorted(
+        timestamps.DIGITS, key=lambda each: values.is_named("hour") and "%H" not in each
+    ):
+        if not np.isfinite(timestamps.parse(values.tokens[:200], spelling)).any():
+            continue
+        seconds = timestamps.parse(values.tokens, spelling)
+        earliest = (0 if named else 30) if "%Y" not in spelling else -70
+        plausible = (seconds >= earliest * _YEAR) & (seconds < 70 * _YEAR)
+        if named and values.share(plausible) >= 0.95:
+            return spelling
+        if plausible.all() and 3 * 3600 < np.ptp(seconds) < 5 * _YEAR:
+            return spelling
+    return None
+
+
+def _reads(values: Values, spelling: str) -> np.ndarray:
+    return np.isfinite(timestamps.to_seconds(values.tokens, spelling))
+
+
+def _setting(values: Values, spelling: str) -> str:
+    return f"data.columns: [{{name: {values.name!r}, role: timestamp, format: '{spelling}'}}]"
+
+
+def _otherwise(values: Values, role: str) -> str:
+    return f"If they are no times, set data.columns: [{{name: {values.name!r}, role: {role}}}]."

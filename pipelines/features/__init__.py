@@ -1,0 +1,53 @@
+"""The kinds of feature, one class each, and the order in which they become a model's fields."""
+
+from normdnn_keras.config import Column, DataConfig
+from normdnn_keras.pipelines.features.base import Feature
+from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
+from normdnn_keras.pipelines.features.lists import Multi, Sparse
+from normdnn_keras.pipelines.features.number import Number
+from normdnn_keras.pipelines.features.timestamp import Timestamp
+
+CONTEXT, CANDIDATE = "context_", ""
+"""The two groups of features, as prefixes of the transform graph's outputs."""
+
+KINDS: dict[str, type[Feature]] = {
+    "category": Category,
+    "hashed": Hashed,
+    "timestamp": Timestamp,
+    "pair": Pair,
+    "multi": Multi,
+    "sparse": Sparse,
+    "number": Number,
+}
+"""In the order of their fields: those with statistics, then others with a vocabulary, then all."""
+
+
+def feature(column: Column, data: DataConfig) -> Feature:
+    is_hashed = column.role == "category" and column.hash_buckets
+    return KINDS["hashed" if is_hashed else column.role](column, data)
+
+
+def requested(data: DataConfig) -> list[Feature]:
+    """The features that are a request's inputs."""
+    return [feature(column, data) for column in data.features]
+
+
+def encoded(data: DataConfig) -> list[Feature]:
+    """Those, and then the ones that are made from them."""
+    return [*requested(data), *(Pair(members, data) for members in data.pairs or ())]
+
+
+def groups(data: DataConfig) -> dict[str, list[Feature]]:
+    """The context's features and the others, each ordered by kind. An empty group is left out.
+
+    The graph encodes each group apart, so that a ranking request's context is looked up once.
+    """
+    both: dict[str, list[Feature]] = {CONTEXT: [], CANDIDATE: []}
+    for one in sorted(encoded(data), key=lambda one: list(KINDS.values()).index(type(one))):
+        both[CONTEXT if set(one.sources) <= set(data.context) else CANDIDATE].append(one)
+    return {prefix: features for prefix, features in both.items() if features}
+
+
+def token_fields(data: DataConfig) -> list[str]:
+    """The fields that have a vocabulary, in its order."""
+    return [name for one in encoded(data) for name in one.token_fields]

@@ -1,0 +1,110 @@
+"""Categories: one token a cell, or its hash bucket, or two columns' tokens together."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from normdnn_keras.config import Column, DataConfig
+from normdnn_keras.pipelines.features import cells, tokens
+from normdnn_keras.pipelines.features.base import (
+    Cells,
+    Converted,
+    Encoded,
+    Feature,
+    Graph,
+    Tokens,
+    stack,
+)
+from normdnn_keras.pipelines.features.lazy import tf
+from normdnn_keras.pipelines.features.tokens import Tensor
+
+# How spreadsheets and pandas print a long id that became a float.
+_ROUNDED_ID = r"^-?\d\.\d{4,}[eE]\+[12]\d$"
+
+
+class Category(Feature):
+    """The vocabulary also holds each token's other spellings, so the graph rewrites no text."""
+
+    verbatim = True
+
+    def convert(self, array: pa.Array) -> Converted:
+        text = cells.to_tokens(array, self.column, self.data)
+        if pa.types.is_floating(array.type) or not (cells.data(text.dictionary) == ord("+")).any():
+            return text, np.flatnonzero(cells.lost_digits(array))
+        return text, cells.rows_with(text, cells.matches(text.dictionary, _ROUNDED_ID))
+
+    def explain(self, value: str) -> str:
+        return f"the id {value} is a float that has lost digits. Keep it as an integer or as text."
+
+    def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
+        text = tokens.to_tensor(block[self.name].dictionary)
+        keys = tokens.text_keys(text, [self.name]).numpy()[:, None]
+        whole = pc.ascii_ltrim(block[self.name].dictionary.view(pa.string()), "-")
+        chosen = pc.indices_nonzero(pc.ascii_is_decimal(whole)).to_numpy().astype(np.int64)
+        aliases = np.zeros(len(keys), np.int64)
+        aliases[chosen] = tokens.float_keys(tf.gather(text, chosen), self.name)
+        return Tokens(keys, block[self.name].indices.to_numpy()[rows], aliases=aliases), None
+
+    @classmethod
+    def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
+        names, pairs = [one.name for one in features], features[0].data.pairs or ()
+        # Strings are slow to stack, and apart the columns are hashed on several cores.
+        hashed = [tokens.fingerprints(graph.inputs[name]) for name in names]
+        keys = tokens.salted(stack(hashed, axis=1), names)
+        if paired := [name for name in names if any(name in pair for pair in pairs)]:
+            own = graph.canonical(tf.gather(keys, list(map(names.index, paired)), axis=1))
+            graph.members.update(zip(paired, tf.split(own, len(paired), axis=1), strict=True))
+        return [Encoded(keys)]
+
+
+class Computed(Feature):
+    """One token for each field, which `keys` computes from the cell's text."""
+
+    def keys(self, text: Tensor) -> Tensor:
+        """`[B]` to `[B, fields]`."""
+        raise NotImplementedError
+
+    def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
+        keys = self.keys(tokens.to_tensor(block[self.name].dictionary)).numpy()
+        return Tokens(keys, block[self.name].indices.to_numpy()[rows]), None
+
+    def encode(self, x: Tensor, graph: Graph) -> Encoded:
+        return Encoded(self.keys(x))
+
+
+class Hashed(Computed):
+    """A category whose token is its hash bucket."""
+
+    verbatim = True
+    convert, explain = Category.convert, Category.explain
+
+    def keys(self, text: Tensor) -> Tensor:
+        return tokens.text_keys(tokens.hashed(text, self.column, self.data)[:, None], [self.name])
+
+
+class Pair(Feature):
+    """Two categories as one. It is no input: the graph joins its members' keys."""
+
+    def __init__(self, members: tuple[str, str], data: DataConfig) -> None:
+        super().__init__(Column(name=f"[{members[0]}, {members[1]}]", role="category"), data)
+        self._members = members
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self._members
+
+    def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
+        first, second = (tokens.row_keys(block[name], name)[rows] for name in self.sources)
+        keys = pa.array(tokens.pair_keys(first, second, self.name).numpy()).dictionary_encode()
+        return Tokens(keys.dictionary.to_numpy()[:, None], keys.indices.to_numpy()), None
+
+    @classmethod
+    def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
+        keys = graph.members
+        return [
+            Encoded(tokens.pair_keys(keys[f.sources[0]], keys[f.sources[1]], f.name))
+            for f in features
+        ]

@@ -1,0 +1,94 @@
+"""Raw strings to 64-bit keys, in TensorFlow ops.
+
+Counting and the transform graph both call these functions, so they agree on what a token is. A
+key is the token's fingerprint combined with its field's. Keys are faster to count and look up
+than strings, hold any bytes, and keep users' ids out of the export.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from normdnn_keras.config.data import Column, DataConfig
+from normdnn_keras.pipelines.features.cells import WHOLE_NUMBER, aliases
+from normdnn_keras.pipelines.features.lazy import tf
+
+Tensor: TypeAlias = Any
+
+PADDING = 0
+"""The key of a list's unused slots."""
+
+_FINGERPRINTS = 2**63 - 1
+_ODD = 0x2545F4914F6CDD1D
+
+
+def to_tensor(strings: pa.Array) -> Tensor:
+    """An Arrow binary array as a string tensor, without a Python object for each cell."""
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
+    return tf.strings.substr(data.to_pybytes() if data else b"", bounds[:-1], np.diff(bounds))
+
+
+def salt(field: str) -> int:
+    """What sets one field's keys apart from another's."""
+    return int.from_bytes(blake2b(field.encode(), digest_size=8).digest(), signed=True)
+
+
+def text_keys(text: Tensor, fields: Sequence[str]) -> Tensor:
+    """The keys of tokens whose last axis runs over `fields`, or that are all of one field."""
+    return salted(fingerprints(text), fields)
+
+
+def fingerprints(text: Tensor) -> Tensor:
+    return tf.strings.to_hash_bucket_fast(tf.strings.strip(text), _FINGERPRINTS)
+
+
+def salted(prints: Tensor, fields: Sequence[str]) -> Tensor:
+    """The second half of `text_keys`."""
+    return tf.bitwise.bitwise_xor(prints, np.array([salt(name) for name in fields], np.int64))
+
+
+def row_keys(cells: pa.DictionaryArray, field: str) -> np.ndarray:
+    """The key of each row of a plain category."""
+    return text_keys(to_tensor(cells.dictionary), [field]).numpy()[cells.indices.to_numpy()]
+
+
+def float_keys(text: Tensor, field: str) -> np.ndarray:
+    """The key of "12.0" for "12", as a request may spell it, and 0 for all but whole numbers."""
+    is_whole = tf.strings.regex_full_match(text + ".0", WHOLE_NUMBER)
+    return tf.where(is_whole, text_keys(text + ".0", [field]), 0).numpy()
+
+
+def pair_keys(first: Tensor, second: Tensor, field: str) -> Tensor:
+    """The keys of two tokens together. The product wraps around."""
+    return tf.bitwise.bitwise_xor(tf.multiply(first, _ODD) + second, salt(field))
+
+
+def fixed_keys(tokens: Sequence[bytes], fields: Sequence[str]) -> np.ndarray:
+    """The keys `[token, field]` of a few tokens in each of the fields."""
+    return text_keys(tf.constant(tokens)[:, None], fields).numpy()
+
+
+def whole(text: Tensor) -> Tensor:
+    """Trims the text, and takes the `.0` off an id that became a float."""
+    return tf.strings.regex_replace(tf.strings.strip(text), WHOLE_NUMBER, r"\1")
+
+
+def hashed(text: Tensor, column: Column, config: DataConfig) -> Tensor:
+    """Replaces each token by the number of its hash bucket, if the column asks for that.
+
+    The buckets then pass through the vocabulary like any token, so one that training never
+    filled reads the trained row of unseen values.
+    """
+    if not column.hash_buckets:
+        return text
+    text = whole(text)
+    spellings = {b"": b""} | aliases(config.missing_values)
+    matches = tf.equal(text[:, None], list(spellings))
+    meanings = tf.gather(list(spellings.values()), tf.argmax(matches, axis=1))
+    text = tf.where(tf.reduce_any(matches, axis=1), meanings, text)
+    buckets = tf.strings.to_hash_bucket_fast(text, column.hash_buckets)
+    return tf.where(tf.equal(text, ""), "", tf.strings.as_string(buckets))

@@ -1,0 +1,1 @@
+"""The Beam jobs: preprocessing and batch scoring."""

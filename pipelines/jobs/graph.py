@@ -1,0 +1,79 @@
+"""The transform graph: raw columns in, a model's inputs out.
+
+For each group of columns it gives `ids` and `values`, as `normdnn_keras.fields` lays them out, and
+`places`, each categorical field's place in its vocabulary. However many columns there are, it
+has one hash table, and one lookup and one bucket search for each group.
+"""
+
+from itertools import groupby
+from pathlib import Path
+
+import tensorflow as tf
+import tensorflow_transform as tft
+from tensorflow_transform import impl_helper
+from tensorflow_transform.tf_metadata import metadata_io
+
+from normdnn_keras.pipelines.encoder import input_specs
+from normdnn_keras.pipelines.features import groups
+from normdnn_keras.pipelines.features.base import Feature, Graph
+from normdnn_keras.pipelines.jobs.analysis import Analysis
+from normdnn_keras.pipelines.jobs.token_table import TokenTable
+from normdnn_keras.pipelines.vocabulary import STATISTICS, UNSEEN_ID
+
+
+def write_transform(analysis: Analysis, folder: Path, scratch: Path) -> None:
+    """Writes a TF-Transform output, which `tft.TFTransformOutput(folder)` loads."""
+    specs = input_specs(analysis.data)
+    features = {name: tf.io.FixedLenFeature([], spec.dtype) for name, spec in specs.items()}
+    function = _PreprocessingFn(analysis, scratch / "vocabulary.bin")
+    impl_helper.analyze_in_place(function, False, features, specs, str(folder))
+    metadata_io.write_metadata(
+        tft.DatasetMetadata.from_feature_spec(features),
+        str(folder / tft.TFTransformOutput.RAW_METADATA_DIR),
+    )
+
+
+class _PreprocessingFn:
+    def __init__(self, analysis: Analysis, asset: Path) -> None:
+        self._analysis = analysis
+        self._fields = analysis.fields()
+        self._table = TokenTable(analysis, asset)
+
+    def __call__(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        with tf.init_scope():
+            tft.make_and_track_object(lambda: self._table, "table")
+        outputs: dict[str, tf.Tensor] = {}
+        graph = Graph(inputs, self._analysis.config, self._analysis.fitted, self._table.canonical)
+        for prefix, features in groups(self._analysis.data).items():
+            encoded = self._encode(features, graph)
+            outputs |= {prefix + name: _join(pieces) for name, pieces in encoded.items() if pieces}
+        # TF-Transform's schema has no int32 or float16.
+        return {
+            n: tf.cast(x, tf.int64 if x.dtype.is_integer else tf.float32)
+            for n, x in outputs.items()
+        }
+
+    def _encode(self, features: list[Feature], graph: Graph) -> dict[str, list[tf.Tensor]]:
+        pieces = [
+            p
+            for kind, own in groupby(features, lambda one: type(one))
+            for p in kind.encode_all([*own], graph)
+        ]
+        keys, ids, values = ([x for x in own if x is not None] for own in zip(*pieces, strict=True))
+        fields = [field for one in features if one.token_fields for field in self._fields[one.name]]
+        numbered = []
+        if keys:
+            sizes = [field.size for field in fields for _ in range(field.id_slots)]
+            places, statistics = self._table.lookup(_join(keys))
+            ids.insert(0, tf.where(places < sizes, places, UNSEEN_ID))
+        if width := sum(field.statistics > 0 for field in fields):
+            if width < len(sizes):
+                places, statistics = places[:, :width], statistics[:, :width]
+            numbered.append(places)
+            values.insert(0, tf.reshape(statistics, [-1, width * STATISTICS]))
+        values = [tf.cast(piece, self._analysis.value_type) for piece in values]
+        return {"ids": ids, "values": values, "places": numbered}
+
+
+def _join(pieces: list[tf.Tensor]) -> tf.Tensor:
+    return pieces[0] if len(pieces) == 1 else tf.concat(pieces, axis=1)

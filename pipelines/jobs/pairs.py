@@ -1,0 +1,95 @@
+"""Choosing the pairs of columns whose joint click rate says more than their own.
+
+An address and a phone model together identify a person, say. A network learns that only for the
+pairs that it sees often, but their out-of-fold statistics show it from the second row on.
+"""
+
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from normdnn_keras.config.preprocess import PreprocessConfig
+from normdnn_keras.pipelines.features import tokens
+from normdnn_keras.pipelines.jobs.staging import StagedLog
+from normdnn_keras.pipelines.splits import FOLDS, draw, folds
+from normdnn_keras.pipelines.vocabulary import click_statistics
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 4_000_000, 100_000
+_CANDIDATE_COLUMNS, _MOST_PAIRS = 10, 6
+_LEAST_GAIN = 3e-4
+"""The log loss that a pair has to save on each row, and on all together."""
+_LEAST_TOTAL_GAIN = 10
+
+
+def choose_pairs(log: StagedLog, config: PreprocessConfig) -> tuple[tuple[str, str], ...]:
+    """Adds pairs greedily to a logistic regression on the single columns' click statistics."""
+    codes, labels, fold = _sample(log)
+    if len(codes) < 2 or not 0 < labels.mean() < 1:
+        return ()
+
+    def log_odds(token: np.ndarray) -> np.ndarray:
+        cell, size = token * FOLDS + fold, (token.max() + 1) * FOLDS
+        sums = (np.bincount(cell, weights, size).reshape(-1, FOLDS) for weights in (None, labels))
+        count, clicks = (by_fold.sum(axis=1)[token] - by_fold[token, fold] for by_fold in sums)
+        return click_statistics(count, clicks, labels.mean(), config)[:, 1]
+
+    richest = sorted(codes, key=lambda name: -codes[name].max())[:_CANDIDATE_COLUMNS]
+    pairs = list(combinations([name for name in codes if name in richest], 2))
+    singles = np.stack([np.ones(len(labels), np.float32), *map(log_odds, codes.values())])
+    joint = np.stack([log_odds(_numbered(codes[a] << 32 | codes[b])) for a, b in pairs])
+    scores = _logistic_scores(singles, labels)
+
+    # A score test: each step sweeps one input out of the curvature and the gradient.
+    inputs = np.vstack([singles, joint])
+    scaled = inputs * np.sqrt(scores * (1 - scores))
+    curvature = scaled @ scaled.T + np.eye(len(inputs))
+    gradient = (inputs @ (labels - scores)).astype(np.float64)
+    chosen: list[tuple[str, str]] = []
+    for step in range(len(singles) + _MOST_PAIRS):
+        index = step
+        if step >= len(singles):
+            gains = np.maximum(gradient, 0) ** 2 / (2 * np.maximum(curvature.diagonal(), 1))
+            index = len(singles) + int(gains[len(singles) :].argmax())
+            if gains[index] < max(_LEAST_TOTAL_GAIN, _LEAST_GAIN * len(labels)):
+                break
+            chosen.append(pairs[index - len(singles)])
+        direction = curvature[index] / curvature[index, index]
+        gradient = gradient - direction * gradient[index]
+        curvature = curvature - np.outer(direction, curvature[index])
+    return tuple(chosen)
+
+
+def _sample(log: StagedLog) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """For a sample of the training rows: each plain category's token numbers, labels and folds."""
+    columns = [c for c in log.config.features if c.role == "category" and not c.hash_buckets]
+    share = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(columns))) / log.splits["train"].rows
+    keys: dict[str, list[np.ndarray]] = {column.name: [] for column in columns}
+    labels, rows = [], []
+    for part in (part for part in log.parts if part.split is None):
+        block = part.load(log.config)
+        chosen = np.flatnonzero((block.split == 0) & (draw(block.row, "sample") < share))
+        labels.append(block.label[chosen])
+        rows.append(block.row[chosen])
+        for name, found in keys.items():
+            found.append(tokens.row_keys(block.cells[name], name)[chosen])
+    codes = {name: _numbered(np.concatenate(found)) for name, found in keys.items()}
+    return codes, np.concatenate(labels), folds(np.concatenate(rows))
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.int64)
+
+
+def _logistic_scores(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The scores of a ridge logistic regression, by damped Newton steps from the mean label."""
+    weights = np.zeros(len(inputs), np.float32)
+    weights[0] = np.log(labels.mean() / (1 - labels.mean()))
+    for _ in range(6):
+        scores = np.exp(-np.logaddexp(0, -weights @ inputs))
+        scaled = inputs * np.sqrt(scores * (1 - scores))
+        step = np.linalg.solve(
+            scaled @ scaled.T + np.eye(len(inputs)), inputs @ (labels - scores) - weights
+        )
+        weights += (step / max(1, np.abs(step).max())).astype(np.float32)
+    return scores

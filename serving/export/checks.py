@@ -1,0 +1,64 @@
+"""What an export has to show before it is published."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.scoring import Scorer
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import cells, requested
+from normdnn_keras.serving.inputs import DEFAULT, Request
+from normdnn_keras.serving.local import LocalModel
+
+logger = logging.getLogger(__name__)
+
+
+def cost(exact: Scorer, reduced: Scorer, data: EncodedData, most: float) -> dict[str, float]:
+    """How much worse the reduced types make each validation metric. Refuses more than `most`."""
+    before, after = (scorer.summary(data.held_out_sample("valid")) for scorer in (exact, reduced))
+    signs = {"auc": -1, "logloss": 1, "rmse": 1}
+    cost = {
+        name: sign * (after[name] - before[name]) for name, sign in signs.items() if name in before
+    }
+    shown = " and ".join(f"{value:.5f} of {name}" for name, value in cost.items())
+    if max(cost.values()) > most:
+        raise NormDNNError(
+            f"The export was not published: its reduced types cost {shown} on the validation "
+            f"rows, which is past export.max_cost ({most:g})."
+        )
+    logger.info("The reduced types cost %s on the validation rows", shown)
+    return cost
+
+
+def largest_difference(folder: Path, scorer: Scorer, data: EncodedData, tolerance: float) -> float:
+    """Compares the saved model on raw rows with the trained one on the same rows of the shards.
+
+    Ranking has to score as whole rows do, and a request's missing values as empty cells do.
+    """
+    model, raw, config = LocalModel(folder), data.raw_sample(), data.summary.data
+    with tf.device("CPU:0"):
+        pairs = [(model.predict(raw), scorer(next(data.batches("valid", raw.num_rows)))["score"])]
+    if config.context and len(config.context) < raw.num_columns:
+        context, candidates = raw.select(config.context)[:1], raw.drop_columns(config.context)
+        repeated = context.take(np.zeros(raw.num_rows, int)).to_pydict() | candidates.to_pydict()
+        pairs.append((model.rank(context, candidates), model.predict(repeated)))
+    text = [value.encode() for value in config.missing_values]
+    numbers = cells.numeric_markers(config.missing_values)
+    spelled = {
+        "string": pa.array([b"", *text], pa.binary()),
+        "float32": pa.array(np.resize(np.array([np.nan, *numbers], "f"), len(text) + 1)),
+    }
+    columns = {one.name: spelled[one.dtype] for one in requested(config)}
+    blank = model.score(Request(DEFAULT, "ctr", len(text) + 1, columns))
+    pairs.append((blank, blank[:1]))
+    difference = float(np.max([np.max(np.abs(a - b) / np.maximum(1, np.abs(b))) for a, b in pairs]))
+    if not difference <= tolerance:
+        raise NormDNNError(
+            "The export was not published: its scores differ from the trained model's "
+            f"by {difference:.2g}."
+        )
+    return difference

@@ -1,0 +1,91 @@
+"""Finding the export that a user means, and what it records of itself."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from normdnn_keras.config.data import DataConfig
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.fields import Field, Schema, Task
+from normdnn_keras.serving.registry.versions import list_versions, require_versions
+from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
+
+EXTRAS = "assets.extra"
+
+
+@dataclass(frozen=True)
+class Export:
+    """One version's folder, and the run that holds its training data, if that is known."""
+
+    folder: Path
+    run: RunFolder | None = None
+
+    @classmethod
+    def find(cls, given: Path | str) -> "Export":
+        """From a run, a folder of versions, whose newest is taken, or one version."""
+        path = Path(given)
+        if (path / "run.json").exists():
+            run = RunFolder(path)
+            run.require("model")
+            found = cls(next(iter(list_versions(run.export).values()), run.export), run)
+            if not found._is_current():
+                raise NormDNNError(
+                    f"{path} has no export of its current model. Run normdnn export first."
+                )
+            return found
+        if not (path / "saved_model.pb").exists():
+            path = next(iter(require_versions(path).values()))
+        found = cls(path, RunFolder(path.resolve().parent.parent))
+        if not found.record:
+            raise NormDNNError(
+                f"{path} is not an export of normdnn: it has no {EXTRAS}/export.json."
+            )
+        return found if found._is_current() else cls(path)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """`export.json`, which a model from elsewhere lacks."""
+        return read_record(self.folder, "export.json")
+
+    @cached_property
+    def schema(self) -> DataConfig:
+        return DataConfig.model_validate(read_record(self.folder, "schema.json"))
+
+    @property
+    def fields(self) -> Schema:
+        task = Task(str(self.schema.label), str(self.schema.labels), self.record["loss"])
+        return Schema((Field(**field) for field in self.record["fields"]), [task])
+
+    @cached_property
+    def identity(self) -> str:
+        """The same for every copy of the model. The index holds a checksum of each weight."""
+        index = self.folder / "variables" / "variables.index"
+        return fingerprint(
+            self.record.get("key"), index.read_bytes().hex() if index.exists() else ""
+        )
+
+    def inputs(self, split: str) -> list[dict[str, str]]:
+        """The names and fingerprints of the sources that the run was given for a split."""
+        return self.run.require("data")["inputs"].get(split, []) if self.run else []
+
+    def _is_current(self) -> bool:
+        """Whether the version was made from the model that its run now holds."""
+        if not (self.run and (self.run.path / "run.json").exists() and self.record):
+            return False
+        model = self.run.finished("model")
+        if model is None or self.record["key"] != export_key(model, self.record["settings"]):
+            return False
+        return self.record.get("model_digest") in (None, model_digest(self.run.model))
+
+
+def read_record(version: Path, name: str) -> dict[str, Any]:
+    """A JSON file among a version's extras, or nothing if it is not there."""
+    path = version / EXTRAS / name
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise NormDNNError(f"{path} is damaged. Copy or export the version again.") from None
