@@ -163,7 +163,10 @@ def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
     """The run's settings under those now given, which must not call for other preprocessing."""
     done = folder.require("data")["config"]
     before = folder.record()["settings"]
-    stated = merge(before, given)
+    old, new = (Config.checked(one).model for one in (before, merge(before, given)))
+    # Options do not pass between a built-in model and a user's.
+    kept = {k: v for k, v in before.items() if k != "model" or old.is_built_in == new.is_built_in}
+    stated = merge(kept, given)
     config, earlier = resolve(stated), resolve(before)
     same_data = config.data in (earlier.data, DataConfig.model_validate(done["data"]))
     same_encoding = (

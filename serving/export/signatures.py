@@ -15,6 +15,7 @@ from normdnn_keras.pipelines.encoder import Encoder, input_specs
 from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
 from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
+from normdnn_keras.training.saving import Traced
 
 Tensors = dict[str, tf.Tensor]
 
@@ -48,7 +49,8 @@ class Signatures:
         self.ranker = Ranker(model, context, config.precision, config.table, KERNELS, fields)
         self.module.weights = [variable.value for variable in self.ranker.variables]
         # What Keras counts as no weight: a lookup layer's hash table, or a traced model's graph.
-        self.module.others = [layer for layer in all_layers(model) if not layer.variables]
+        others = (x for x in all_layers(model) if not (x.variables or isinstance(x, keras.Model)))
+        self.module.others = [model.saved] if isinstance(model, Traced) else list(others)
         self._batching = config.batching
         self._examples = tf.function(self._score_examples, autograph=False)
         self.placeholders = placeholders(input_specs(self._data))

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import normdnn_keras
+from normdnn_keras.workflow.generated import click_log
 from tests.support import history_of
 
 
@@ -61,6 +62,6 @@ def test_its_export_is_promoted_and_rolled_back_to():
     limits = {"max_miscalibration": 1, "max_auc_drop": 1, "max_loss_rise": 1}
     assert normdnn_keras.promote("run", "tuesday.csv", to="other", **limits)["published"]
     assert_scores_as_before("other")
-    normdnn_keras.run("tuesday.csv", "next", warm_start="run")
-    assert normdnn_keras.promote("next", to="serving", **limits)["published"]
+    normdnn_keras.run(click_log(3000, seed=2).assign(page="1p"), "next", warm_start="run")
+    assert normdnn_keras.promote("next", "tuesday.csv", to="serving", **limits)["published"]
     assert_scores_as_before(normdnn_keras.rollback("serving"))

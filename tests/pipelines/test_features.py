@@ -64,7 +64,7 @@ def log():
         n: [own[i] for i in random.integers(len(own), size=2000)]
         for n, (_, own, _) in COLUMNS.items()
     }
-    return pd.DataFrame(columns | {"label": random.integers(2, size=2000)})
+    return pd.DataFrame(columns | {"label": random.choice(["yes", "no"], 2000)})
 
 
 @pytest.fixture(scope="module")

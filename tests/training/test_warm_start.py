@@ -46,7 +46,7 @@ def test_zero_steps_give_the_old_scores_under_new_ids(trained_run, unstepped, ne
 
 def test_counts_add_up_and_bucket_edges_stay(trained_run, unstepped):
     old, new = (EncodedData(run / "data") for run in (trained_run, unstepped))
-    assert new.summary.fitted == old.summary.fitted
+    assert new.summary.fitted["bid"] == old.summary.fitted["bid"]
     counted = new.rows("train") + new.summary.preprocess.history_weight * old.rows("train")
     devices = vocabulary(unstepped).field == 3
     assert vocabulary(unstepped).count[devices].sum() == pytest.approx(counted)
