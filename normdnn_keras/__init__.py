@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from normdnn_keras.serving.registry.serving_folder import rollback
     from normdnn_keras.serving.scoring import predict
     from normdnn_keras.workflow.classifier import NormDNNClassifier as NormDNNClassifier
-    from normdnn_keras.workflow.commands import evaluate, export, init, preprocess, run, train
+    from normdnn_keras.workflow.commands import (
+        evaluate,
+        export,
+        init,
+        preprocess,
+        refresh,
+        run,
+        train,
+    )
     from normdnn_keras.workflow.demo import demo
     from normdnn_keras.workflow.drift import drift
     from normdnn_keras.workflow.promotion import Refused, promote
@@ -36,6 +44,7 @@ __all__ = [
     "predict",
     "preprocess",
     "promote",
+    "refresh",
     "rollback",
     "run",
     "serve",

@@ -1,5 +1,6 @@
 """What preprocessing leaves behind, and streams of its rows. Needs only Arrow and NumPy."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,12 @@ from normdnn_keras.config.base import Settings
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.fields import Field, Schema, Task
+from normdnn_keras.pipelines.history import Clock
 from normdnn_keras.pipelines.splits import Split, draw
 from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, rebatch, select
+
+RECENT, REPLAY = "recent", "replay"
+"""More shards to train on: the periods that were held out by time, and earlier runs' rows."""
 
 _WINDOW_CELLS = 2**24
 _SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
@@ -37,6 +42,10 @@ class Summary(Settings):
 
     Attributes:
         fitted: What each feature learnt beside its vocabulary, such as a number's bucket edges.
+        clock: The periods, if the rows have point-in-time statistics.
+        digests: A key of each source that this run or an earlier one trained on.
+        repeated: The share of the log's rows that repeat another.
+        replayed: How many of the earlier runs' rows are trained on again.
     """
 
     normdnn_format: int = 1
@@ -52,6 +61,10 @@ class Summary(Settings):
     rejected: int
     sampled_out: int
     splits: dict[Split, SplitSummary]
+    clock: Clock | None = None
+    digests: list[str] = pydantic.Field(default_factory=list)
+    repeated: float = 0.0
+    replayed: int = 0
 
 
 class DataFolder:
@@ -64,6 +77,9 @@ class DataFolder:
         self.vocabulary = folder / "vocabulary.arrow"
         self.shards = folder / "shards"
         self.sample = folder / "sample.arrow"
+        self.profile = folder / "profile.arrow"
+        self.counted = folder / "counted.arrow"
+        self.refreshed = folder / "refreshed"
 
 
 class EncodedData(DataFolder):
@@ -77,6 +93,7 @@ class EncodedData(DataFolder):
         super().__init__(Path(folder))
         self.summary = Summary.model_validate_json(self.summary_path.read_bytes())
         self.fields = self.schema("squared" if self.summary.data.labels == "real" else "log")
+        self._shares = {"train": 1.0, REPLAY: 1.0}
 
     def schema(self, loss: str) -> Schema:
         """The fields, with their task under a loss."""
@@ -86,6 +103,25 @@ class EncodedData(DataFolder):
 
     def rows(self, split: Split) -> int:
         return self.summary.splits[split].rows
+
+    @property
+    def training_rows(self) -> int:
+        """The rows that `shuffled` gives, or about as many where it samples."""
+        return round(sum(share * self._size(name) for name, share in self._shares.items()))
+
+    def is_recent(self, split: Split) -> bool:
+        """Whether a held-out split is a period of the log, which the last pass trains on."""
+        return any(path.stem.endswith(split) for path in self._files(RECENT))
+
+    def last_pass(self) -> "EncodedData | None":
+        """The data whose training rows are the held-out periods, and as many earlier rows."""
+        share = min(1, self._size(RECENT) / self.training_rows)
+        return self._mixing({RECENT: 1, "train": share, REPLAY: share}) if share else None
+
+    def everything(self, most: int) -> "EncodedData":
+        """The data whose training rows are about `most` of all that the model was trained on."""
+        names = ("train", RECENT, REPLAY)
+        return self._mixing(dict.fromkeys(names, min(1, most / sum(map(self._size, names)))))
 
     def batches(self, split: Split, size: int = 4096) -> Iterator[Arrays]:
         """A split's rows, `size` or fewer at a time. Held-out rows are in the input's order.
@@ -104,7 +140,7 @@ class EncodedData(DataFolder):
 
     def training_sample(self, rows: int) -> Arrays:
         """At most so many training rows, drawn at random and weighted as `batches` are."""
-        return self._weighted(next(rebatch(self.shuffled(0), rows)), "train")
+        return self._weighted(next(rebatch(self._mixing({"train": 1}).shuffled(0), rows)), "train")
 
     def shuffled(self, seed: int) -> Iterator[Arrays]:
         """The training rows in a random order, a window of bounded size at a time.
@@ -112,17 +148,19 @@ class EncodedData(DataFolder):
         Each shard is sorted by a random key. A window takes a few ranges of that key from every
         shard, so it is a fair sample of the whole log even if the log was sorted.
         """
-        cells = self.rows("train") * sum(self.fields.widths.values())
-        files = self._files("train")
+        cells = self.training_rows * sum(self.fields.widths.values())
+        files = [
+            (path, share) for name, share in self._shares.items() for path in self._files(name)
+        ]
+        kept = (*self.fields.widths, "label", "weight", "row")
         windows = -(-cells // min(_WINDOW_CELLS, _SHARD_CELLS * max(_LEAST_SHARDS, len(files))))
         count = windows * _RANGES_PER_WINDOW
         for ranges in np.random.default_rng(seed).permutation(count).reshape(windows, -1):
             pieces = []
-            for shard in map(read_arrays, files):
-                bounds = np.searchsorted(
-                    shard.pop("order"), np.stack([ranges, ranges + 1], 1) / count
-                )
-                pieces += [select(shard, slice(start, stop)) for start, stop in bounds]
+            for path, share in files:
+                shard, ends = read_arrays(path), np.stack([ranges, ranges + 1], 1) * (share / count)
+                own = {name: shard[name] for name in kept if name in shard}
+                pieces += [select(own, slice(*x)) for x in np.searchsorted(shard["order"], ends)]
             window = concatenate(pieces)
             yield _widened(select(window, np.argsort(draw(window["row"], "shuffle", seed))))
 
@@ -138,8 +176,18 @@ class EncodedData(DataFolder):
         standing_for = np.where(batch["label"] > 0, 1, 1 / rate).astype(np.float32)
         return batch | {"weight": batch.get("weight", 1) * standing_for}
 
-    def _files(self, split: Split) -> list[Path]:
-        return sorted((self.shards / split).iterdir())
+    def _mixing(self, shares: dict[str, float]) -> "EncodedData":
+        other = copy.copy(self)
+        other._shares = shares
+        return other
+
+    def _size(self, name: str) -> int:
+        if name == RECENT:
+            return sum(len(read_arrays(path)["label"]) for path in self._files(name))
+        return self.rows("train") if name == "train" else self.summary.replayed
+
+    def _files(self, name: str) -> list[Path]:
+        return sorted((self.shards / name).glob("*.arrow"))
 
 
 def _widened(rows: Arrays) -> Arrays:

@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
+from normdnn_keras.fields import MATRICES
 from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
+from normdnn_keras.storage.arrays import Arrays
 
 
 def input_specs(config: DataConfig) -> dict[str, tf.TensorSpec]:
@@ -24,6 +28,15 @@ class Encoder(tf.Module):
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
         """Each group's outputs. The context's columns may have a length of their own."""
         return _grouped(self._saved.transform_fn(dict(columns)))
+
+    def model_inputs(self, cells: pa.RecordBatch) -> Arrays:
+        """A model's inputs for raw cells, with the statistics that a request gets."""
+        own = self({name: tf.constant(cells[name].to_numpy(False)) for name in cells.column_names})
+        return {
+            matrix: np.hstack(parts).astype(dtype)
+            for matrix, dtype in MATRICES.items()
+            if (parts := [group[matrix] for group in own.values() if matrix in group])
+        }
 
     def inlined(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
         """The same, by copying the graph's operations into the function that is being traced.

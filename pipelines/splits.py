@@ -1,4 +1,7 @@
-"""Which split and fold a row belongs to: a function of its place in the log and nothing else."""
+"""Which split and fold a row belongs to: a function of its time, or of its key.
+
+The key is the row's place in the log or, where the log repeats rows, its contents.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,8 +10,8 @@ import numpy as np
 
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
-SAMPLED_OUT = len(SPLITS)
-"""What a negative that down-sampling leaves out has in place of a split's index."""
+SAMPLED_OUT, SKIPPED = len(SPLITS), len(SPLITS) + 1
+"""In place of a split's index: a negative left out by sampling, or a row counted before."""
 
 FOLDS = 8
 SAMPLE_ROWS = 200_000
@@ -51,21 +54,34 @@ class Splitter:
         key = times if self.by_time and times is not None else draw(rows, "split", self.seed)
         split = (key > self.bounds[0]).astype(np.int8) + (key > self.bounds[1])
         if self.keep_negatives < 1:
-            surplus = draw(rows, "keep", self.seed) >= self.keep_negatives
-            split[(split == 0) & (labels == 0) & surplus] = SAMPLED_OUT
+            split[(split == 0) & self.is_surplus(rows, labels)] = SAMPLED_OUT
         return split
 
+    def is_surplus(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Whether down-sampling keeps each row out of training."""
+        return (labels == 0) & (draw(rows, "keep", self.seed) >= self.keep_negatives)
 
-def split_bounds(
-    valid_share: float, test_share: float, times: np.ndarray | None
+
+def time_bounds(
+    valid_share: float, test_share: float, times: np.ndarray, interval: float
 ) -> tuple[float, float]:
-    """The bounds that hold out those shares: of a draw or, given a sample of them, of the times."""
-    first, second = (
-        share
-        if times is None
-        else float(np.nanquantile(times, share, method="lower"))
-        if share < 1
-        else np.inf
-        for share in (1 - valid_share - test_share, 1 - test_share)
-    )
-    return first, second
+    """The times past which the latest rows are held out, given a sample of them.
+
+    A served model's statistics age through a whole `interval`, so each split covers at least one,
+    if that leaves half the rows for training.
+    """
+    times = np.sort(times[np.isfinite(times)])
+
+    def bounds(least: float) -> list[float]:
+        found, rest = [np.inf], times
+        for share in (test_share, valid_share):
+            if share and len(rest):
+                by_share = rest[max(0, len(rest) - 1 - int(share * len(times)))]
+                found.append(min(by_share, rest[-1] - max(least, 1e-6)))
+                rest = rest[rest <= found[-1]]
+            else:
+                found.append(found[-1])
+        return found[:0:-1]
+
+    first, second = bounds(interval)
+    return (first, second) if np.mean(times <= first) >= 0.5 else tuple(bounds(0))  # type: ignore[return-value]

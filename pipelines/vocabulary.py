@@ -1,10 +1,13 @@
-"""Every field's tokens in one table, with their counts and clicks by fold."""
+"""Every field's tokens in one table, with their counts and clicks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.storage.arrays import (
@@ -24,8 +27,12 @@ def commonest(tokens: Arrays, missing: np.ndarray, most: int) -> Arrays:
     """Orders the tokens as a vocabulary, keeping each field's `missing` key and `most` others."""
     is_token = tokens["key"] != missing[tokens["field"]]
     group = tokens["field"].astype(np.int32) * 4 + is_token * 2 + (tokens["embedded"] == 0)
-    order = np.lexsort((tokens["key"], -tokens["count"].sum(axis=1), group))
+    order = np.lexsort((tokens["key"], -_total(tokens), group))
     return select(tokens, order[_places(tokens["field"][order]) <= most])
+
+
+def _total(tokens: Arrays) -> np.ndarray:
+    return tokens["count"][:, 0] if "shown" in tokens else tokens["count"].sum(axis=1)
 
 
 def _shared(
@@ -37,7 +44,7 @@ def _shared(
     # Keys are salted by field. Relative to its field's missing key, a token is the same in all.
     salt = missing[own["field"]]
     keys, token = np.unique(own["key"] ^ salt, return_inverse=True)
-    total = np.bincount(token, own["count"].sum(axis=1))
+    total = np.bincount(token, _total(own))
     embedded = (np.bincount(token, own["embedded"]) > 0) | (total >= config.min_count)
     alias, age = np.zeros_like(keys), np.full(len(keys), config.expire_after, np.int32)
     alias[token[own["alias"] != 0]] = (own["alias"] ^ salt)[own["alias"] != 0]
@@ -49,6 +56,12 @@ def _shared(
             part[name][token[own["field"] == field]] = x
         part["field"][:], part["embedded"][:], part["age"] = field, embedded, age
         part |= {"key": keys ^ missing[field], "alias": (alias ^ missing[field]) * (alias != 0)}
+        if "shown" in part:
+            part["shown"][:] = -np.inf
+            part["first"][part["count"][:, 0] == 0], part["last"][part["count"][:, 0] == 0] = (
+                np.inf,
+                -np.inf,
+            )
         parts.append(select(part, order))
     tokens = concatenate(parts)
     return select(tokens, np.argsort(tokens["field"], kind="stable"))
@@ -65,17 +78,18 @@ class Vocabulary:
     """One row for each known token.
 
     A field's missing token comes first, then those with embeddings and then the rest, each by
-    falling count.
+    falling count. With event times, those with embeddings are in the order of their first use.
 
     Attributes:
         field: The token's index in `features.token_fields`.
         alias: For a whole number, the key of its spelling as a float. Otherwise 0.
         place: Its number within the field. `UNSEEN_ID` is no token's.
         id: Its place or, if it is too rare for an embedding, `UNSEEN_ID`.
-        count: Its training rows in each fold.
+        count: Its training rows in each fold or, with event times, as a `history` holds them.
         clicks: The positive ones among them.
         statistics: Its `click_statistics`, as they are served.
         age: How many warm starts in a row did not see it.
+        shown: With event times, the time from which training rows show its id.
     """
 
     field: np.ndarray
@@ -87,6 +101,9 @@ class Vocabulary:
     clicks: np.ndarray
     statistics: np.ndarray
     age: np.ndarray
+    first: Any = None
+    last: Any = None
+    shown: Any = None
 
     @classmethod
     def of(
@@ -102,6 +119,8 @@ class Vocabulary:
             tables: The fields of each shared table.
         """
         tokens = commonest(tokens, missing, config.max_vocabulary)
+        if "shown" in tokens:
+            tokens = select(tokens, np.lexsort((tokens["shown"], tokens["field"])))
         for members in tables:
             tokens = _shared(tokens, members, missing, config)
         place = _places(tokens["field"]).astype(np.int32)
@@ -113,7 +132,15 @@ class Vocabulary:
         return cls(**read_arrays(path))
 
     def save(self, path: Path) -> None:
-        write_arrays(path, vars(self))
+        write_arrays(path, {name: x for name, x in vars(self).items() if x is not None})
+
+    def ids_in(self, other: "Vocabulary") -> list[np.ndarray]:
+        """For each field, what each of its ids is in another vocabulary."""
+        own = np.flatnonzero(self.id >= FIRST_TOKEN_ID)
+        found = pc.index_in(pa.array(self.key[own]), pa.array(other.key))
+        ids = pa.array(other.id).take(found).fill_null(UNSEEN_ID).to_numpy()
+        ends = np.searchsorted(self.field[own], np.arange(self.field.max(initial=0)) + 1)
+        return [np.append(np.arange(FIRST_TOKEN_ID), part) for part in np.split(ids, ends)]
 
     def sizes(self) -> np.ndarray:
         """The number of ids of each field."""

@@ -1,4 +1,4 @@
-"""The commands of a daily job: evaluate, drift, promote and rollback."""
+"""The commands of a daily job: evaluate, drift, refresh, promote and rollback."""
 
 import argparse
 import json
@@ -35,6 +35,12 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--report", metavar="FILE", help="write the results as HTML")
     parser.add_argument("--check", action="store_true", help="fail if there is an alert")
 
+    summary = "fold new rows into a run's statistics, as a new export version"
+    parser = options.add_command(commands, "refresh", _refresh, summary)
+    parser.add_argument("run", metavar="RUN")
+    _add_log(parser, "+", "a labelled log", json=False)
+    options.add_beam(parser)
+
     summary = "publish a run's export to a serving folder, unless it is unfit"
     parser = options.add_command(commands, "promote", _promote, summary)
     parser.add_argument("run", metavar="RUN", help="a run or, with DATA, any export")
@@ -60,12 +66,13 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--to", metavar="VERSION", type=int, help="an older version to go back to")
 
 
-def _add_log(parser: argparse.ArgumentParser, count: str, text: str) -> None:
+def _add_log(parser: argparse.ArgumentParser, count: str, text: str, json: bool = True) -> None:
     parser.add_argument("data", nargs=count, metavar="DATA", help=text)
     parser.add_argument(
         "--negative-rate", metavar="R", type=float, help="the share of its negatives that DATA kept"
     )
-    parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+    if json:
+        parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
 
 def _evaluate(data: list[str], as_json: bool, **arguments: Any) -> None:
@@ -116,6 +123,10 @@ def _promote(data: list[str], as_json: bool, **arguments: Any) -> None:
     except normdnn_keras.Refused as refusal:
         show({"published": False, "reasons": refusal.reasons} | refusal.comparison)
         raise
+
+
+def _refresh(**arguments: Any) -> None:
+    print(normdnn_keras.refresh(**arguments))
 
 
 def _rollback(**arguments: Any) -> None:

@@ -40,6 +40,11 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="the share of its negatives that the log kept",
     )
+    group.add_argument(
+        "--split",
+        choices=("time", "random"),
+        help="by default by time, if the log has an event time",
+    )
     for name, use in (("valid", "validation"), ("test", "test")):
         group.add_argument(
             f"--{name}",

@@ -4,6 +4,7 @@ from typing import Any
 
 import normdnn_keras
 from normdnn_keras.cli import options
+from normdnn_keras.report.names import split_text
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -67,6 +68,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     names = {"auc": "AUC", "group_auc": "group AUC", "logloss": "log loss", "rmse": "RMSE"}
     train = metrics["train"]
     print(f"train  {train['rows']:>11,} rows  {train['rows_per_second']:,.0f} rows/s")
+    print(f"split  {split_text(metrics['split'])}")
     for split in ("valid", "test"):
         values = metrics[split]
         shown = (

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from normdnn_keras.config.base import Settings, added
 
-Role = Literal["category", "number", "multi", "timestamp", "sparse", "drop"]
+Role = Literal["category", "number", "multi", "timestamp", "age", "sparse", "drop"]
 
 MISSING_VALUES = (
     "NA",
@@ -34,7 +34,8 @@ class Column(Settings):
 
     Attributes:
         role: `multi` holds several tokens and `sparse` holds libFM's `index:value` entries, each
-            as one string. The label and the weight are listed as `drop`: they are not features.
+            as one string. An `age` is a date, read as its distance from the event time.
+            The label and the weight are listed as `drop`: they are not features.
         reason: Why inference chose the role.
         separator: What stands between the tokens of a `multi` cell.
         format: How a `timestamp` is spelled, if not as ISO 8601: `epoch`, or a pattern such as
@@ -67,7 +68,7 @@ class Column(Settings):
 
     @model_validator(mode="after")
     def _check_role(self) -> Self:
-        if self.hash_buckets and self.role in ("number", "timestamp"):
+        if self.hash_buckets and self.role in ("number", "timestamp", "age"):
             raise ValueError(f"column {self.name!r} is a {self.role}, which cannot be hashed")
         if self.table and (self.hash_buckets or self.role not in ("category", "multi", "drop")):
             raise ValueError(f"only unhashed categories and lists share tables, not {self.name!r}")
@@ -83,7 +84,7 @@ class DataConfig(Settings):
         context: Columns that a ranking request sends once for all its candidates.
         weight: A column of sample weights.
         group: A column whose values group the rows for group AUC.
-        time: A column that orders the rows for a split by time.
+        time: The event time. By default it is found among the timestamps.
         pairs: Pairs of category columns that also become a field together. By default they are
             chosen from the training rows of a small log.
         allow_leak: Columns to keep although they all but give away the label.

@@ -23,6 +23,7 @@ OPTIONS = {
     "context": "data.context",
     "preset": "data.preset",
     "negative_rate": "data.negative_rate",
+    "split": "preprocess.split",
     "warm_start": "warm_start",
     "model": "model.name",
     "recipe": "recipe",

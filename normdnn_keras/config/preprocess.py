@@ -4,13 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from normdnn_keras.config.base import Settings
+from normdnn_keras.config.base import Settings, added
 
 
 class PreprocessConfig(Settings):
     """The settings of `normdnn preprocess`.
 
     Attributes:
+        split: By `time`, with point-in-time statistics, or at `random`. By default it is by time
+            where the log has an event time.
+        refresh_hours: How often the served statistics will be refreshed.
         valid_share: The share of rows held out for validation when no file is given for it.
         test_share: The same for the test.
         split_seed: Chooses the random split. It is apart from the training seed, so that several
@@ -32,6 +35,8 @@ class PreprocessConfig(Settings):
             epochs, after which the model has not learnt to read the new ones.
     """
 
+    split: Literal["time", "random"] | None = added(None)
+    refresh_hours: float = added(24.0, ge=1 / 60, le=24 * 366)
     valid_share: float = Field(0.1, gt=0, lt=0.5)
     test_share: float = Field(0.1, ge=0, lt=0.5)
     split_seed: int = Field(0, ge=0, lt=2**31)

@@ -84,7 +84,7 @@ class Log:
                 format_ = listed[name].format if name in listed else None
                 listed[name] = Column(name=name, role="category", format=format_)
         self.config = schema.model_copy(update=update | {"columns": tuple(listed.values())})
-        self._negative_rate = _checked_rate(negative_rate, self.config)
+        self._negative_rate = checked_rate(negative_rate, self.config)
 
     def __iter__(self) -> Iterator[Batch]:
         with progress_bar("Scoring", None, 0, "row") as bar:
@@ -147,7 +147,7 @@ class Log:
             raise names.absent(piece.source.name, what, str(name), piece.layout.names)
 
 
-def _checked_rate(given: float | None, config: DataConfig) -> float:
+def checked_rate(given: float | None, config: DataConfig) -> float:
     """Guessing wrongly would make a calibrated model look miscalibrated, or the reverse."""
     if given is None:
         if config.negative_rate < 1:

@@ -26,7 +26,7 @@ _MONDAY = datetime(1970, 1, 5, tzinfo=UTC)
 
 def id_fields(config: DataConfig) -> set[str]:
     """The fields in which an unseen value is news. A weekday that training lacked is none."""
-    return {c.name for c in config.features if c.role not in ("number", "timestamp")}
+    return {c.name for c in config.features if c.role not in ("number", "timestamp", "age")}
 
 
 def time_column(config: DataConfig) -> Column | None:

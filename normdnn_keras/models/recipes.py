@@ -44,6 +44,7 @@ PLAIN_TRAIN = {
     "pretrain_fm": False,
 }
 PLAIN_PREPROCESS = {
+    "split": "random",
     "keep_negatives": 1.0,
     "min_count": 1,
     "max_vocabulary": 100_000_000,

@@ -20,7 +20,7 @@ from normdnn_keras.storage.files import remove, write_text
 
 FORMAT_VERSION = 2
 
-MODEL_FILE, TRACED_FOLDER = "model.keras", "traced"
+MODEL_FILE, TRACED_FOLDER, EVALUATED_FOLDER = "model.keras", "traced", "evaluated"
 
 Stage = Literal["data", "model"]
 

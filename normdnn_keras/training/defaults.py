@@ -10,13 +10,17 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     A warm start, whose counts hold more rows than its log, begins near its best and does not wait.
     """
     rows = data.splits["train"].rows
-    epochs = min(8, 200_000 / rows) if round(data.counted_rows) == rows else 0
+    epochs = (
+        min(8, 200_000 / rows)
+        if data.counted_rows <= sum(s.rows for s in data.splits.values()) and not data.replayed
+        else 0
+    )
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
 
 
 def fitted_to(config: TrainConfig, data: Summary) -> TrainConfig:
     """With the batch size and L2 filled in. A small log needs small batches for enough steps."""
-    rows, l2 = data.splits["train"].rows, config.table_prior / data.counted_rows
+    rows, l2 = data.splits["train"].rows + data.replayed, config.table_prior / data.counted_rows
     batch = min(config.batch_size or min(1000, max(64, rows // 100)), rows)
     update = {"batch_size": batch, "table_l2": l2 if config.table_l2 is None else config.table_l2}
     return config.model_copy(update=update)

@@ -1,6 +1,8 @@
 """From settings and encoded data to a trained model and its files."""
 
 import logging
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import keras
@@ -15,7 +17,8 @@ from normdnn_keras.models.contract import all_layers
 from normdnn_keras.models.weights import copy_embeddings, output_bias
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.splits import SPLITS
-from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.storage.arrays import Arrays, concatenate
+from normdnn_keras.storage.run_folder import EVALUATED_FOLDER, model_digest
 from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.defaults import fitted_to
 from normdnn_keras.training.learner import Learner, default_strategy
@@ -83,29 +86,43 @@ def fit(
     if warm_start is not None:
         warm_start.apply(learner, data, fields, lambda own: custom.build(own, model, train.seed))
     scorer, objective = Scorer(network, fields), learner.objective
-    history = Training(learner, scorer, data, train, checkpoints, deadline).run(custom.callbacks)
-    is_log_loss = train.loss == "log" and not objective.is_custom
-    if bias is not None and train.refit_bias and is_log_loss and train.epochs:
-        _refit_bias(bias, scorer, data)
+    training = Training(learner, scorer, data, train, checkpoints, deadline)
+    history = training.run(custom.callbacks)
+    if not (train.refit_bias and train.loss == "log" and train.epochs) or objective.is_custom:
+        bias = None
+    _refit_bias(
+        bias, scorer, [([data.training_sample(50_000)], 1), (data.held_out_sample("valid"), 0.05)]
+    )
     for split in SPLITS[1:]:
         history.custom[split] = objective.measure(scorer.outcomes(data.batches(split)))
+    if folder is not None and train.epochs and (recent := data.last_pass()):
+        (folder / EVALUATED_FOLDER).mkdir(parents=True, exist_ok=True)
+        save_model(network, fields, folder / EVALUATED_FOLDER, traced=not model.is_built_in)
+        logger.info("Training on the held-out periods too")
+        training.last_pass(recent)
+        latest = (data.held_out_sample(split) for split in SPLITS[1:] if data.is_recent(split))
+        _refit_bias(bias, scorer, [(chain(*latest), 0.05)])
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
         save_model(network, fields, folder, traced=not model.is_built_in)
         learner.optimizer.save(folder / OPTIMIZER_FILE)
+        if (folder / EVALUATED_FOLDER).exists():
+            (folder / EVALUATED_FOLDER / "successor").write_text(model_digest(folder))
         (folder / "history.json").write_text(history.model_dump_json(indent=1))
     return network, history
 
 
-def _refit_bias(bias: keras.Variable, scorer: Scorer, data: EncodedData) -> None:
+def _refit_bias(
+    bias: keras.Variable | None, scorer: Scorer, samples: list[tuple[Iterable[Arrays], float]]
+) -> None:
     """Takes out the offset that dropout and the EMA leave in the mean score.
 
     The training rows show most of it. The validation rows show what fitting those rows hides.
+
+    Args:
+        samples: Rows to fit to in turn, each with the usual size of their shift.
     """
-    for batches, usual in (
-        ([data.training_sample(50_000)], 1),
-        (data.held_out_sample("valid"), 0.05),
-    ):
+    for batches, usual in samples if bias is not None else ():
         rows = concatenate(list(scorer.outcomes(batches)))
         bias.assign(bias + bias_shift(rows["score"], rows["label"], rows.get("weight"), usual))
 

@@ -119,6 +119,22 @@ class Training(keras.callbacks.Callback):
             )
         return history
 
+    def last_pass(self, data: EncodedData) -> None:
+        """Trains the kept weights once over other rows, and keeps their EMA."""
+        self._stream, self._history = Stream(data, self._config), History()
+        self._passed = self._first = 0
+        room, self._deadline = self.model.steps_per_execution, math.inf
+        with (
+            progress_bar("Last pass", self._stream.steps, 0, "step") as self._bar,
+            closing(read_ahead(self._feed(0, 0))) as self._feeds,
+        ):
+            steps = iter(range(0, self._stream.steps, room))
+            while self._history.step < self._stream.steps:
+                self._execute(steps)
+        self._pass_over_tables()
+        if self._ema:
+            self._ema.give()
+
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch.close()
         steps, self._first = self._stream.steps, epoch * self._stream.steps

@@ -1,6 +1,8 @@
 """A trained model's files. Loading them never imports a user's code, and does not need it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,12 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.scoring import input_specs
 from normdnn_keras.fields import Schema
 from normdnn_keras.models.contract import agree, logits
-from normdnn_keras.storage.run_folder import MODEL_FILE, TRACED_FOLDER, model_digest
+from normdnn_keras.storage.run_folder import (
+    EVALUATED_FOLDER,
+    MODEL_FILE,
+    TRACED_FOLDER,
+    model_digest,
+)
 from normdnn_keras.training.custom import known_classes
 
 logger = logging.getLogger(__name__)
@@ -34,11 +41,20 @@ class Traced(keras.Model):
         return [variable.numpy() for variable in self.saved.own_weights]
 
 
+@contextmanager
+def _uncompiled(model: keras.Model) -> Iterator[None]:
+    optimizer, model.optimizer, model.compiled = model.optimizer, None, False
+    try:
+        yield
+    finally:
+        model.optimizer, model.compiled = optimizer, True
+
+
 def save_model(model: keras.Model, fields: Schema, folder: Path, *, traced: bool) -> None:
     """Writes `model.keras` without its optimizer and loss and, if asked, the model's graph."""
-    model.compile(optimizer=None, jit_compile=False)
     try:
-        model.save(folder / MODEL_FILE)
+        with _uncompiled(model):
+            model.save(folder / MODEL_FILE)
     except _UNLOADABLE as error:
         if not traced:
             raise
@@ -55,6 +71,13 @@ def save_model(model: keras.Model, fields: Schema, folder: Path, *, traced: bool
         archive.add_variable_collection("own_weights", [weight.value for weight in model.weights])
         archive.write_out(str(folder / TRACED_FOLDER), verbose=False)
         (folder / TRACED_FOLDER / "digest").write_text(model_digest(folder))
+
+
+def held_out_model(folder: Path) -> Path:
+    """The folder of the model as it was before it trained on the held-out periods, if it did."""
+    successor = folder / EVALUATED_FOLDER / "successor"
+    is_own = successor.exists() and successor.read_text() == model_digest(folder)
+    return successor.parent if is_own else folder
 
 
 def load_model(folder: Path, fields: Schema) -> keras.Model:

@@ -7,6 +7,7 @@ import numpy as np
 
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import encoded
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays, rebatch
 from normdnn_keras.threads import read_ahead
@@ -22,7 +23,7 @@ class Stream:
     def __init__(self, data: EncodedData, config: TrainConfig) -> None:
         self._data, self._config = data, config
         self.batch_size = fitted_to(config, data.summary).batch_size or 1
-        self.steps = -(-data.rows("train") // self.batch_size)
+        self.steps = -(-data.training_rows // self.batch_size)
 
     def epoch(self, number: int, first_step: int = 0) -> Iterator[Arrays]:
         seeds = (self._seed(number, again) for again in count())
@@ -46,21 +47,39 @@ class Stream:
     def _add_stand_ins(self, window: Arrays, random: np.random.Generator) -> None:
         """Shows a few cells as missing or unseen, in the fields where the log hardly does."""
         counts = self._data.summary.splits["train"]
-        rows = len(window["label"])
-        for field, missing, unseen in zip(
-            self._data.fields, counts.missing, counts.unseen, strict=True
-        ):
-            lacking = {
-                MISSING_ID: missing < _ENOUGH_ROWS and field.kind != "sparse",
-                UNSEEN_ID: unseen < _ENOUGH_ROWS and field.kind != "numeric",
+        rows, fields = len(window["label"]), self._data.fields
+        lacking = {
+            id_: {
+                f.name
+                for f, n in zip(fields, own, strict=True)
+                if n < _ENOUGH_ROWS and f.kind != other
             }
-            for id_ in filter(lacking.get, lacking):
+            for id_, own, other in (
+                (MISSING_ID, counts.missing, "sparse"),
+                (UNSEEN_ID, counts.unseen, "numeric"),
+            )
+        }
+        features = encoded(self._data.summary.data)
+        for one in features:
+            names = one.token_fields or (one.name,)
+            for id_ in (id_ for id_, own in lacking.items() if own.issuperset(names)):
                 chosen = random.integers(
                     rows, size=random.binomial(rows, self._config.stand_in_rate)
                 )
-                slots = self._data.fields.slots[field.name]
-                if id_ == MISSING_ID:
-                    window["ids"][chosen, slots["ids"]] = -1
-                window["ids"][chosen, slots["ids"].start] = id_
-                if "values" in slots and field.kind != "sparse":
-                    window["values"][chosen, slots["values"]] = 0
+                # What is made from a column changes with it.
+                for other in (
+                    other for other in features if other is one or one.name in other.sources
+                ):
+                    for name in other.token_fields or (other.name,):
+                        own = (
+                            id_ if other is one else UNSEEN_ID if other.token_fields else MISSING_ID
+                        )
+                        self._show(window, chosen, name, own)
+
+    def _show(self, window: Arrays, rows: np.ndarray, name: str, id_: int) -> None:
+        slots = self._data.fields.slots[name]
+        if id_ == MISSING_ID:
+            window["ids"][rows, slots["ids"]] = -1
+        window["ids"][rows, slots["ids"].start] = id_
+        if "values" in slots and slots["ids"].stop - slots["ids"].start == 1:
+            window["values"][rows, slots["values"]] = 0

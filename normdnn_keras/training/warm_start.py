@@ -6,17 +6,16 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Schema
-from normdnn_keras.models.contract import agree, logits
+from normdnn_keras.layers import FieldEmbedding
+from normdnn_keras.models.contract import agree, all_layers, logits
 from normdnn_keras.models.weights import matched
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import token_fields
-from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, UNSEEN_ID, Vocabulary
+from normdnn_keras.pipelines.vocabulary import Vocabulary
 from normdnn_keras.storage.arrays import Arrays
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.saving import load_model
@@ -47,6 +46,8 @@ class WarmStart:
         build: Callable[[Schema], keras.Model],
     ) -> None:
         """A token keeps its row. One that gets its first starts from the row of unseen values."""
+        if fields.slots.keys() != self.data.fields.slots.keys():
+            return self._apply_embeddings(learner.model, data)
         # With this run's list lengths, both models take inputs of one shape.
         sized = (
             replace(new, size=old.size) for new, old in zip(fields, self.data.fields, strict=True)
@@ -85,17 +86,27 @@ class WarmStart:
 
     def _earlier_ids(self, data: EncodedData) -> list[np.ndarray]:
         """For each field, the id that each of its ids had."""
-        old, new = Vocabulary.load(self.data.vocabulary), Vocabulary.load(data.vocabulary)
-        own = np.flatnonzero(new.id >= FIRST_TOKEN_ID)
-        found = pc.index_in(pa.array(new.key[own]), pa.array(old.key))
-        ids = pa.array(old.id).take(found).fill_null(UNSEEN_ID).to_numpy()
-        names = token_fields(data.summary.data)
-        by_field = np.split(ids, np.searchsorted(new.field[own], np.arange(1, len(names))))
-        known = {
-            name: np.append(np.arange(FIRST_TOKEN_ID), ids)
-            for name, ids in zip(names, by_field, strict=False)
-        }
+        ids = Vocabulary.load(data.vocabulary).ids_in(Vocabulary.load(self.data.vocabulary))
+        known = dict(zip(token_fields(data.summary.data), ids, strict=False))
         return [known.get(field.name, np.arange(field.size)) for field in data.fields]
+
+    def _apply_embeddings(self, model: keras.Model, data: EncodedData) -> None:
+        """With other columns, tokens keep their rows, and the layers above start anew."""
+        ids = dict(zip((field.name for field in data.fields), self._earlier_ids(data), strict=True))
+        old, new = (
+            [x for x in all_layers(own) if isinstance(x, FieldEmbedding) and x.lookup]
+            for own in (load_model(self.folder, self.data.fields), model)
+        )
+        for before, layer in zip(old, new, strict=False):
+            starts = dict(zip(before.fields.slots, before.fields.first_rows, strict=True))
+            table, earlier = layer.lookup.table.numpy(), before.lookup.table.numpy()
+            width = min(layer.width, before.width)
+            for field, first in zip(layer.fields, layer.fields.first_rows, strict=True):
+                if field.name in starts:
+                    table[first : first + field.size, :width] = earlier[
+                        starts[field.name] + ids[field.name], :width
+                    ]
+            layer.lookup.table.assign(table)
 
 
 def _row_origins(

@@ -6,7 +6,7 @@ They share these arguments:
 - `config`: a YAML file of settings.
 - `settings`: more of them, such as `{"train.batch_size": 512}`.
 - `options`: the commands' own options: `label`, `drop`, `context`, `preset`, `negative_rate`,
-  `model`, `recipe`, `epochs`, `seed`, `tune` and `warm_start`. `model` may be a builder.
+  `split`, `model`, `recipe`, `epochs`, `seed`, `tune` and `warm_start`. `model` may be a builder.
   Training also takes Keras's `optimizer`, `loss`, `metrics` and `callbacks`.
 - `overwrite`: whether a model trained on other data or with other settings may be replaced.
 - `beam_args`: Beam's own options.
@@ -20,11 +20,12 @@ from typing import Any
 
 from normdnn_keras.config import Config, DataConfig, Stated, merge, state, to_yaml
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.logs import checked_rate
 from normdnn_keras.pipelines import readers
-from normdnn_keras.pipelines.detection import infer
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.storage.run_folder import MODEL_FILE, RunFolder
 from normdnn_keras.workflow import stages
-from normdnn_keras.workflow.settings import custom, resolve, split_options
+from normdnn_keras.workflow.settings import custom, describe, resolve, split_options
 from normdnn_keras.workflow.warm_start import check_inheritable, inherit
 
 _Path = Path | str
@@ -36,8 +37,9 @@ def init(
 ) -> str:
     """The inferred configuration as YAML, with the reason for each column's role."""
     stated = state(config, settings, split_options(options)[0])
-    described = infer(readers.resolve(data), Config.checked(stated).data, check_leaks=False)
-    return to_yaml(stated | {"data": described.model_dump(mode="json", exclude_defaults=True)})
+    return to_yaml(
+        stated | {"data": describe(readers.resolve(data), stated, check_leaks=False)["data"]}
+    )
 
 
 def run(
@@ -157,6 +159,30 @@ def export(run: _Path, *, config: _Path | None = None, settings: _Settings = Non
         version = stages.export(folder, resolved)
         stages.keep_settings(folder, stated, resolved)
     return version
+
+
+def refresh(
+    run: _Path, data: Any, *, negative_rate: float | None = None, beam_args: Sequence[str] = ()
+) -> Path:
+    """Folds new labelled rows into a run's statistics, without training. Returns the new version.
+
+    Args:
+        negative_rate: The share of its negatives that `data` kept.
+    """
+    with RunFolder(run).open() as folder:
+        _, config = _continued(folder, {})
+        folder.require("model")
+        encoded = EncodedData(folder.data)
+        if encoded.summary.clock is None or not encoded.summary.preprocess.click_statistics:
+            raise NormDNNError(
+                f"{run} has no point-in-time statistics to refresh. They need clicks, an event "
+                "time and --split time. To add rows to this run, warm-start from it."
+            )
+        rate, sources = checked_rate(negative_rate, config.data), readers.resolve(data)
+        from normdnn_keras.pipelines.jobs.refreshing import refresh_statistics
+
+        refresh_statistics(encoded, sources, rate, beam_args)
+        return stages.export(folder, config)
 
 
 def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:

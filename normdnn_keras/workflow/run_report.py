@@ -20,7 +20,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.splits import SPLITS, Split
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, UNSEEN_ID
 from normdnn_keras.report.charts import Chart, Series
-from normdnn_keras.report.names import METRICS
+from normdnn_keras.report.names import METRICS, split_text
 from normdnn_keras.report.page import write_page
 from normdnn_keras.report.tensorboard import write_logs
 from normdnn_keras.storage.arrays import Arrays, concatenate
@@ -52,6 +52,7 @@ def write_report(
         "Model": settings["model"]["name"],
         "Label": config.label,
         "Data": _listing([one["name"] for one in folder.require("data")["inputs"]["train"]]),
+        "Split": split_text(metrics["split"]),
         "Training": f"{data.rows('train'):,} rows at {history.rows_per_second:,.0f} rows/s",
     }
     if history.checks:

@@ -3,11 +3,13 @@
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from normdnn_keras.config import Config, ModelConfig, Stated, merge
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.detection import infer
+from normdnn_keras.pipelines.readers import Source
 
 if TYPE_CHECKING:
     from normdnn_keras.training import Custom
@@ -39,6 +41,26 @@ def resolve(stated: Mapping[str, Any]) -> Config:
     if reason := next(filter(conflicts.get, conflicts), None):
         raise NormDNNError(f"The settings conflict: {reason}.")
     return config.model_copy(update={"model": registry.completed(config.model)})
+
+
+def describe(sources: Sequence[Source], stated: Stated, *, check_leaks: bool = True) -> Stated:
+    """The settings with the log's description completed, and the split that follows."""
+    given = Config.checked(stated)
+    split = given.preprocess.split or (None if given.recipe == "default" else "random")
+    is_open = split != "random" and given.warm_start is None
+    data = infer(sources, given.data, check_leaks=check_leaks, find_time=is_open)
+    if split == "time" and data.time is None:
+        raise NormDNNError(
+            "No column is clearly the time of the event. Name it with --set data.time=COL."
+        )
+    stated = stated | {"data": data.model_dump(mode="json", exclude_defaults=True)}
+    if not (is_open and data.time):
+        return stated
+    # Plain numbers order the rows, and say nothing of hours and days.
+    holds_times = any(
+        c.name == data.time and (c.role == "timestamp" or c.format) for c in data.columns
+    )
+    return merge(stated, {"preprocess.split": "time" if holds_times else None})
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 from normdnn_keras.config import Config, Stated, merge, to_yaml
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import Source, resolve
 from normdnn_keras.pipelines.splits import SPLITS, Split
 from normdnn_keras.serving.registry.exports import Export
+from normdnn_keras.serving.registry.refreshed import with_refreshed
 from normdnn_keras.serving.registry.versions import list_versions
 from normdnn_keras.storage.files import remove, write_text
 from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
@@ -42,11 +42,12 @@ class Inputs:
         given: dict[Split, Any] = {"train": data, "valid": valid, "test": test}
         sources = {split: resolve(source) for split, source in given.items() if source is not None}
         _refuse_overlap(sources)
-        described = infer(sources["train"], Config.checked(stated).data)
+        stated = settings.describe(sources["train"], stated)
+        described = Config.checked(stated).data
         for column in described.columns:
             if column.role == "drop" and column.name != described.label:
                 logger.info("Leaving out %r: %s", column.name, column.reason)
-        config = settings.resolve(stated | {"data": described.model_dump()})
+        config = settings.resolve(stated)
         check_inheritable(config)
         return cls(sources, config)
 
@@ -67,7 +68,12 @@ class Inputs:
         contents = {split: [one["fingerprint"] for one in inputs[split]] for split in inputs}
         config = _sections(self.config, "data", "preprocess")
         earlier = _earlier_key(self.config)
-        key = fingerprint(contents, config, earlier)
+        # Format 1 split at random without saying so.
+        random = {k: v for k, v in config["preprocess"].items() if (k, v) != ("split", "random")}
+        is_plain = self.config.data.time is None
+        key = fingerprint(
+            contents, config | {"preprocess": random} if is_plain else config, earlier
+        )
         return {"key": key, "inputs": inputs, "warm_start": earlier, "config": config}
 
 
@@ -178,11 +184,16 @@ def evaluate(folder: RunFolder) -> dict[str, Any]:
     loss = folder.require("model")["config"]["train"]["loss"]
     from normdnn_keras.evaluation.scoring import Scorer
     from normdnn_keras.training import History, load_model
+    from normdnn_keras.training.saving import held_out_model
     from normdnn_keras.workflow.run_report import write_report
 
     data = EncodedData(folder.data)
     fields = data.schema(loss)
-    scorer = Scorer(load_model(folder.model, fields), fields)
+    # A file that was held out is scored by the final model, and a period by one that never saw it.
+    folders = {
+        s: held_out_model(folder.model) if data.is_recent(s) else folder.model for s in SPLITS[1:]
+    }
+    scorers = {path: Scorer(load_model(path, fields), fields) for path in set(folders.values())}
     history = History.model_validate_json((folder.model / "history.json").read_bytes())
     metrics: dict[str, Any] = {
         "train": {
@@ -192,14 +203,30 @@ def evaluate(folder: RunFolder) -> dict[str, Any]:
             "best_epoch": history.checks[history.best]["epoch"],
         },
         **{
-            split: history.custom.get(split, {}) | scorer.summary(data.batches(split))
+            split: history.custom.get(split, {})
+            | scorers[folders[split]].summary(data.batches(split))
             for split in SPLITS[1:]
         },
+        "split": describe_split(folder, data),
         "rejected_rows": data.summary.rejected,
     }
     write_text(folder.metrics, json.dumps(metrics, indent=1) + "\n")
-    write_report(folder, scorer, fields, history, metrics)
+    write_report(
+        folder, scorers[folders["test" if data.rows("test") else "valid"]], fields, history, metrics
+    )
     return metrics
+
+
+def describe_split(folder: RunFolder, data: EncodedData) -> dict[str, Any]:
+    """How the rows were split, as `metrics.json` says it."""
+    given, summary = folder.require("data")["inputs"], data.summary
+    by_time = summary.data.time is not None and summary.preprocess.split != "random"
+    by = "files" if len(given) == len(SPLITS) else "time" if by_time else "random"
+    return {
+        "by": by,
+        "time": summary.data.time if by_time else None,
+        "files": sorted(given.keys() - {"train"}),
+    }
 
 
 def export(folder: RunFolder, config: Config) -> Path:
@@ -216,6 +243,7 @@ def export(folder: RunFolder, config: Config) -> Path:
         version = write_export(
             model, data, folder.export, loss=loss, config=config.export, origin=origin
         )
+    version = with_refreshed(version, EncodedData(folder.data))
     logger.info("The export is in %s", version)
     return version
 

@@ -14,7 +14,7 @@ _FREE_MODEL_OPTIONS = ("dropout", "pooling_dropout")
 _FIXED = (
     "data.label",
     "data.positive",
-    "data.pairs",
+    "data.time",
     "preprocess.buckets",
     "preprocess.scaling",
     "preprocess.click_statistics",
@@ -54,7 +54,24 @@ def inherit(stated: Stated, out: Path | str) -> Stated:
         )
     chosen = merge(folder.record()["settings"], folder.require("model").get("tuned", {}))
     own = ("epochs", "tune")
-    before["train"] = _TRAINING | {k: v for k, v in chosen.get("train", {}).items() if k not in own}
+    columns = {column["name"]: column for column in before["data"]["columns"]}
+    given = Config.checked(stated).data
+    changed = {column.name: column.model_dump(mode="json") for column in given.columns}
+    used = {name for name, column in columns.items() if column["role"] != "drop"}
+    added = {column.name for column in given.features} - used
+    if before["data"]["label"] in changed:
+        columns = {}
+    else:
+        stated = merge(stated, {"data.columns": list((columns | changed).values())})
+    now_used = {n for n, c in (columns | changed).items() if c["role"] != "drop"} - set(given.drop)
+    before["data"]["drop"] = [name for name in before["data"]["drop"] if name not in added]
+    before["data"]["context"] = [name for name in before["data"]["context"] if name in now_used]
+    before["data"]["pairs"] = None
+    # With other columns the dense layers start anew, and need more than a gentle pass.
+    before["train"] = _TRAINING if now_used == used else {}
+    before["train"] = before["train"] | {
+        k: v for k, v in chosen.get("train", {}).items() if k not in own
+    }
     before |= {section: chosen[section] for section in ("recipe", "export") if section in chosen}
     return merge(before, stated, {"warm_start": str(folder.path.absolute())})
 
@@ -67,20 +84,23 @@ def check_inheritable(config: Config) -> None:
     before = resolve(_settings(folder))
     remedy = f"Keep it as it is in {folder.path}, or train without --warm-start."
     old, new = (
-        [
-            (c.name, c.role, c.separator, c.hash_buckets, c.table, c.name in one.data.context)
+        {
+            c.name: (c.role, c.separator, c.hash_buckets, c.table, c.name in one.data.context)
             for c in one.data.features
-        ]
+        }
         for one in (before, config)
     )
-    if old != new:
-        changed = (
-            ", ".join(sorted({repr(column[0]) for column in set(old) ^ set(new)})) or "their order"
-        )
+    kept = [name for name in old if name in new]
+    if changed := [repr(name) for name in kept if old[name] != new[name]]:
         raise NormDNNError(
-            f"The columns differ from the earlier run's in {changed}, and its first layer "
-            f"depends on them all. {remedy}"
+            f"The columns differ from the earlier run's in {', '.join(changed)}. {remedy}"
         )
+    if kept != [name for name in new if name in old]:
+        raise NormDNNError(f"The columns differ from the earlier run's in their order. {remedy}")
+    if config.data.pairs not in (None, before.data.pairs):
+        raise NormDNNError(f"A warm start cannot change data.pairs. {remedy}")
+    if (before.preprocess.split == "time") != (config.preprocess.split == "time"):
+        raise NormDNNError(f"A warm start cannot change --split. {remedy}")
     options = before.model.options.keys() - _FREE_MODEL_OPTIONS if before.model.is_built_in else ()
     for path in (*_FIXED, *(f"model.{name}" for name in options)):
         section, name = path.split(".")

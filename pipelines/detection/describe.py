@@ -9,6 +9,7 @@ from normdnn_keras.config import presets
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.detection import roles, times
+from normdnn_keras.pipelines.detection.event_time import with_event_time
 from normdnn_keras.pipelines.detection.leaks import find_leak
 from normdnn_keras.pipelines.detection.sample import SAMPLE_ROWS, Sample, take_sample
 from normdnn_keras.pipelines.detection.target import find_label, label_rows
@@ -19,12 +20,19 @@ _PRESET_ROWS = 5000
 _LEAK_NOTE = "; all but gives away the label"
 
 
-def infer(sources: Sequence[Source], config: DataConfig, *, check_leaks: bool = True) -> DataConfig:
+def infer(
+    sources: Sequence[Source],
+    config: DataConfig,
+    *,
+    check_leaks: bool = True,
+    find_time: bool = False,
+) -> DataConfig:
     """Completes a configuration. What it states already is checked and kept.
 
     Args:
         check_leaks: If false, a column that gives away the label is no error, and its `reason`
             says so.
+        find_time: Look for the event time.
     """
     config = presets.apply(config)
     sample = take_sample(sources, config, _PRESET_ROWS if config.preset else SAMPLE_ROWS)
@@ -62,7 +70,8 @@ def infer(sources: Sequence[Source], config: DataConfig, *, check_leaks: bool = 
         gaps = [name for name, values in sample.columns.items() if values.present < sample.rows]
         gaps = [name for name in gaps if name != config.label]
         update["optional"] = tuple(dict.fromkeys([*config.optional, *gaps]))
-    return _check_features(config.model_copy(update=update))
+    config = config.model_copy(update=update)
+    return _check_features(with_event_time(sample, config, set(listed)) if find_time else config)
 
 
 def _libfm_columns(sample: Sample, config: DataConfig) -> DataConfig:
@@ -122,11 +131,11 @@ def _with_format(column: Column, sample: Sample, config: DataConfig) -> Column:
     """Finds the format of a stated timestamp, and of a time column that is no feature."""
     values = sample.columns[column.name]
     is_time = column.name == config.time
-    if column.format or not values.present or not (is_time or column.role == "timestamp"):
+    if column.format or not values.present or not (is_time or column.role in ("timestamp", "age")):
         return column
     if spelling := times.find_format(values, stated=True):
         return column.model_copy(update={"format": spelling})
-    if column.role == "timestamp" or values.share(np.isfinite(values.numbers)) < 0.5:
+    if column.role in ("timestamp", "age") or values.share(np.isfinite(values.numbers)) < 0.5:
         raise times.unknown_format(values)
     return column
 
@@ -143,8 +152,8 @@ def _with_leak(
     remedy = f"leave it out with --drop {column.name!r}, or confirm it in data.allow_leak"
     if strict:
         raise NormDNNError(
-            f"Column {column.name!r} all but gives away the label {config.label!r}: alone it "
-            f"reaches {score} on held-out rows. Is it known before the click? Either {remedy}."
+            f"Column {column.name!r} all but gives away the label {config.label!r}: "
+            f"{score}. Is it known before the click? Either {remedy}."
         )
     return column.model_copy(update={"reason": f"{column.reason}{_LEAK_NOTE} ({score}): {remedy}"})
 

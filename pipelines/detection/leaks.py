@@ -11,10 +11,11 @@ _LEAK = 0.98
 _MIN_ROWS = 15
 _BINS = 64
 _FOLDS = 5
+_BY_CHANCE = 1e-9
 
 
 def find_leak(column: Column, values: Values, label: np.ndarray, is_binary: bool) -> str | None:
-    """Says how well a column alone predicts the label, if that is too well to be honest.
+    """Says how a column alone predicts the label, if that is too well to be honest.
 
     The predictions are for held-out rows, so that ids which never repeat predict nothing.
     """
@@ -24,21 +25,34 @@ def find_leak(column: Column, values: Values, label: np.ndarray, is_binary: bool
     if rarer < _MIN_ROWS or not label.var():
         return None
     groups = _groups(column, values, label_rows=known)
-    predicted = _held_out_means(groups, label)
+    predicted = held_out_means(groups, label)
     if not is_binary:
         explained = 1 - np.mean((label - predicted) ** 2) / label.var()
-        return f"R² {explained:.3f}" if explained >= _LEAK else None
+        return (
+            f"alone it reaches R² {explained:.3f} on held-out rows" if explained >= _LEAK else None
+        )
     auc = metrics.auc(label, predicted) or 0
     if column.role == "number":
         ordered = metrics.auc(label, np.nan_to_num(values.per_row(values.numbers)[known])) or 0
         auc = max(auc, ordered, 1 - ordered)
-    return f"AUC {auc:.3f}" if auc >= _LEAK else None
+    if auc >= _LEAK:
+        return f"alone it reaches AUC {auc:.3f} on held-out rows"
+    return _set_by_clicks(values.codes[known], label > 0)
+
+
+def _set_by_clicks(codes: np.ndarray, clicked: np.ndarray) -> str | None:
+    """An outcome, such as a purchase or a dwell time, has one value wherever there was no click."""
+    is_set = codes + 1 != np.bincount(codes[~clicked] + 1).argmax()
+    count, strays = np.count_nonzero(is_set & clicked), np.count_nonzero(is_set & ~clicked)
+    if strays <= count / 200 and clicked.mean() ** (count - strays) < _BY_CHANCE:
+        return f"it is set in {count:,} rows with a click, and in {strays or 'none'} without"
+    return None
 
 
 def _groups(column: Column, values: Values, label_rows: np.ndarray) -> np.ndarray:
     """Each row's value as the model would see it, counted from 0."""
     groups = np.arange(len(values.tokens))
-    if column.role == "timestamp":
+    if column.role in ("timestamp", "age"):
         hours = timestamps.to_seconds(values.tokens, column.format) // 3600
         groups = np.nan_to_num(hours % (7 * 24), nan=-1).astype(np.intp)
     elif column.role == "number" and len(groups) > _BINS:
@@ -47,7 +61,7 @@ def _groups(column: Column, values: Values, label_rows: np.ndarray) -> np.ndarra
     return np.append(groups, -1)[values.codes[label_rows]] + 1
 
 
-def _held_out_means(groups: np.ndarray, label: np.ndarray) -> np.ndarray:
+def held_out_means(groups: np.ndarray, label: np.ndarray) -> np.ndarray:
     """The mean label of each row's group in the other folds."""
     cells = groups * _FOLDS + np.random.default_rng(0).integers(_FOLDS, size=len(label))
     counts = np.bincount(groups)[groups] - np.bincount(cells)[cells]

@@ -1,6 +1,7 @@
 """The kinds of feature, one class each, and the order in which they become a model's fields."""
 
 from normdnn_keras.config import Column, DataConfig
+from normdnn_keras.pipelines.features.age import Age
 from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
@@ -18,6 +19,7 @@ KINDS: dict[str, type[Feature]] = {
     "multi": Multi,
     "sparse": Sparse,
     "number": Number,
+    "age": Age,
 }
 """In the order of their fields: those with statistics, then others with a vocabulary, then all."""
 

@@ -14,7 +14,6 @@ from normdnn_keras.pipelines.dataset import Summary
 from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.features.lazy import tf
 from normdnn_keras.pipelines.features.tokens import Tensor
-from normdnn_keras.pipelines.vocabulary import STATISTICS
 
 Cells = Mapping[str, pa.DictionaryArray]
 Converted = tuple[pa.Array, np.ndarray]
@@ -134,11 +133,8 @@ class Feature:
         """Plain data for `fields` and `encode`, from all parts and a warm start's earlier run."""
         return None
 
-    def fields(
-        self, sizes: Mapping[str, int], fitted: Any, config: PreprocessConfig
-    ) -> list[Field]:
+    def fields(self, sizes: Mapping[str, int], fitted: Any, statistics: int) -> list[Field]:
         """Its place in a batch. `sizes` holds each vocabulary's number of ids."""
-        statistics = STATISTICS * config.click_statistics
         return [
             Field(name, size=sizes[name], statistics=statistics, table=self.column.table)
             for name in self.token_fields

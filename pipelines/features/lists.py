@@ -71,9 +71,7 @@ class _List(Feature):
             )
         return slots
 
-    def fields(
-        self, sizes: Mapping[str, int], fitted: int, config: PreprocessConfig
-    ) -> list[Field]:
+    def fields(self, sizes: Mapping[str, int], fitted: int, statistics: int) -> list[Field]:
         kind: Any = self.column.role
         return [Field(self.name, kind, sizes[self.name], fitted, table=self.column.table)]
 

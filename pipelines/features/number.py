@@ -12,6 +12,7 @@ from normdnn_keras.pipelines.dataset import Summary
 from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.features.base import Cells, Converted, Encoded, Feature, Graph, stack
 from normdnn_keras.pipelines.features.lazy import tf
+from normdnn_keras.pipelines.features.tokens import Tensor
 
 _LARGEST = 1e37  # Differences of such numbers still fit a float32.
 
@@ -43,19 +44,22 @@ class Number(Feature):
             return earlier.fitted[self.name]
         return bucket_edges(np.concatenate(observed), config.buckets)
 
-    def fields(
-        self, sizes: Mapping[str, int], fitted: Any, config: PreprocessConfig
-    ) -> list[Field]:
+    def fields(self, sizes: Mapping[str, int], fitted: Any, statistics: int) -> list[Field]:
         return [Field(self.name, "numeric", len(fitted[0]))]
 
     def ambiguous_markers(self) -> list[float]:
         return cells.numeric_markers(self.data.missing_values)
 
     @classmethod
+    def numbers(cls, features: Sequence[Self], graph: Graph) -> Tensor:
+        """`[columns, B]`."""
+        return features[0].blank_markers(stack([graph.inputs[f.name] for f in features], axis=0))
+
+    @classmethod
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         """One search finds every column's buckets."""
         fitted, scaling = [graph.fitted[one.name] for one in features], graph.config.scaling
-        numbers = features[0].blank_markers(stack([graph.inputs[f.name] for f in features], axis=0))
+        numbers = cls.numbers(features, graph)
         edges = np.full((len(fitted), max(len(values) for values, _ in fitted)), np.inf, np.float32)
         for row, (values, _) in zip(edges, fitted, strict=True):
             row[: len(values) - 1] = values[:-1]

@@ -56,10 +56,17 @@ class Timestamp(Computed):
 
 
 def hour_and_weekday(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
-    """The hour (0 to 23) and weekday (0 is Monday) of strings `[B]`, as int32 `[B]`.
+    """The hour (0 to 23) and weekday (0 is Monday) of strings `[B]`, or -1 for no time."""
+    hours, known = hours_since_1970(text, column)
+    # 1970 began on a Thursday.
+    return tf.where(known, hours % 24, -1), tf.where(known, (hours // 24 + 3) % 7, -1)
+
+
+def hours_since_1970(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
+    """The whole hours of strings `[B]` as int32, and whether each is a time.
 
     The text is ISO 8601 or in `column.format`. A time with an offset is moved to UTC, and one
-    without is taken as written. Both results are -1 for any other text.
+    without is taken as written.
     """
     spelling = column.format or timestamps.ISO
     record = _record(text, timestamps.ISO, _PARTS)
@@ -74,8 +81,7 @@ def hour_and_weekday(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
         seconds, _ = tf.io.decode_csv(digits, [tf.constant([-1], tf.int64), [""]])
         hours = tf.where(known, hours, tf.cast(seconds // 3600, tf.int32))
         known |= seconds >= 0
-    # 1970 began on a Thursday.
-    return tf.where(known, hours % 24, -1), tf.where(known, (hours // 24 + 3) % 7, -1)
+    return hours, known
 
 
 def _record(text: Tensor, spelling: str, parts: tuple[str, ...]) -> Tensor:

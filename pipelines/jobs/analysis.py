@@ -1,6 +1,8 @@
 """What was learnt from the training rows, from which the transform graph is built."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,14 @@ import numpy as np
 from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.fields import Field
 from normdnn_keras.pipelines import features
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import tokens
+from normdnn_keras.pipelines.jobs.counting import count
+from normdnn_keras.pipelines.jobs.runner import Runner
+from normdnn_keras.pipelines.jobs.staging import StagedLog
+from normdnn_keras.pipelines.jobs.timeline import Timeline, replay, served
 from normdnn_keras.pipelines.vocabulary import Vocabulary
+from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Analysis:
         fitted: What each feature's `fit` returned.
         counted_rows: The rows behind the vocabulary's counts, with an earlier run's.
         click_rate: Their mean label.
+        timeline: For a log with event times, what each row could have known.
+        least: With it, the count that each field's tokens need to have statistics.
     """
 
     data: DataConfig
@@ -27,6 +38,8 @@ class Analysis:
     fitted: dict[str, Any]
     counted_rows: float
     click_rate: float
+    timeline: Timeline | None = None
+    least: Any = None
 
     @property
     def value_type(self) -> type[np.floating]:
@@ -38,7 +51,60 @@ class Analysis:
         """The fields of each feature."""
         names = features.token_fields(self.data)
         sizes = dict(zip(names, self.vocabulary.sizes().tolist(), strict=True))
+        statistics = self.vocabulary.statistics.shape[1] * self.config.click_statistics
         return {
-            one.name: one.fields(sizes, self.fitted[one.name], self.config)
+            one.name: one.fields(sizes, self.fitted[one.name], statistics)
             for one in features.encoded(self.data)
         }
+
+
+def analyze(
+    log: StagedLog, config: PreprocessConfig, runner: Runner, earlier: EncodedData | None
+) -> Analysis:
+    """Fits vocabularies and bucket edges, or adds the log to an earlier run's."""
+    data, before = log.config, earlier.summary if earlier else None
+    known = _renumbered(earlier, data, runner.scratch / "earlier.arrow") if earlier else None
+    timeline = least = None
+    if log.clock is None:
+        found, counted, rows, rate = count(log, config, runner, before, known)
+    else:
+        found, counted, timeline = replay(log, config, runner, known)
+        rows, rate = sum(size.rows for size in log.splits.values()), log.splits["train"].mean_label
+        rows += before.counted_rows * config.history_weight if before else 0
+    vocabulary = number(found, data, config)
+    if timeline is not None:
+        statistics, least = served(vars(vocabulary), timeline.clock, config)
+        if not (before and config.freeze_statistics):
+            vocabulary = replace(vocabulary, statistics=statistics)
+    kept = {column.name for column in before.data.features} if before else ()
+    fitted = {
+        one.name: one.fit(
+            [part.observed[one.name] for part in counted],
+            config,
+            before if one.name in kept else None,
+        )
+        for one in features.encoded(data)
+    }
+    return Analysis(data, config, vocabulary, fitted, rows, rate, timeline, least)
+
+
+def number(found: Arrays, data: DataConfig, config: PreprocessConfig) -> Vocabulary:
+    """Gives the counted tokens their ids."""
+    names, tables = features.token_fields(data), defaultdict(list)
+    for column in data.features:
+        if column.table:
+            tables[column.table].append(names.index(column.name))
+    return Vocabulary.of(found, tokens.fixed_keys([b""], names)[0], config, tables.values())
+
+
+def _renumbered(earlier: EncodedData, data: DataConfig, path: Path) -> Path:
+    """The earlier run's tokens, less those of dropped columns, under this run's field numbers."""
+    old, new = features.token_fields(earlier.summary.data), features.token_fields(data)
+    if old == new:
+        return earlier.vocabulary.absolute()
+    known = read_arrays(earlier.vocabulary)
+    known["field"] = np.array([new.index(n) if n in new else -1 for n in old], np.int16)[
+        known["field"]
+    ]
+    write_arrays(path, select(known, known["field"] >= 0))
+    return path

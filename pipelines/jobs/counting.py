@@ -1,4 +1,4 @@
-"""The analysis jobs: count each part's tokens, then sum and prune them by partition of the keys.
+"""The analysis jobs without event times: count each part's tokens, then sum them by partition.
 
 No worker holds all the distinct tokens, and the cost does not grow by an analyzer for each column.
 The result is exact, so it does not depend on how the log was cut into parts.
@@ -13,49 +13,50 @@ import numpy as np
 
 from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.pipelines import features
-from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.dataset import Summary
 from normdnn_keras.pipelines.features import tokens
-from normdnn_keras.pipelines.jobs.analysis import Analysis
 from normdnn_keras.pipelines.jobs.merging import ENTRY, Earlier, Merge, partition_of
 from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.jobs.staging import Part, StagedLog
 from normdnn_keras.pipelines.splits import FOLDS, folds, in_sample
-from normdnn_keras.pipelines.vocabulary import Vocabulary
-from normdnn_keras.storage.arrays import concatenate, read_arrays, select, write_arrays
+from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, select, write_arrays
 
 _PARTS_PER_PARTITION = 2
 
 
 @dataclass
-class _Counted:
+class Counted:
     """One part's counts. `bounds` says where each partition starts in the file at `path`."""
 
     path: Path
     bounds: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
     observed: dict[str, Any] = field(default_factory=dict)
+    overall: Arrays = field(default_factory=dict)
 
 
-def analyze(
-    log: StagedLog, config: PreprocessConfig, runner: Runner, earlier: EncodedData | None
-) -> Analysis:
-    """Fits vocabularies and quantiles on the training rows, or adds them to an earlier run's."""
+def count(
+    log: StagedLog,
+    config: PreprocessConfig,
+    runner: Runner,
+    earlier: Summary | None,
+    known: Path | None,
+) -> tuple[Arrays, list[Counted], float, float]:
+    """The training rows' tokens with those `known` to an earlier run, and the parts' observations.
+
+    Also returns how many rows stand behind the counts, and their click rate.
+    """
     data, training = log.config, log.splits["train"]
     parts = [part for part in log.parts if part.split is None]
     partitions = -(-len(parts) // _PARTS_PER_PARTITION)
-    count = partial(_count, data=data, total=log.rows_to_split, partitions=partitions)
-    counted = runner.map("Count", count, parts)
+    job = partial(_count, data=data, total=log.rows_to_split, partitions=partitions)
+    counted = runner.map("Count", job, parts)
 
-    summary = earlier.summary if earlier else None
-    fitted = {
-        one.name: one.fit([part.observed[one.name] for part in counted], config, summary)
-        for one in features.encoded(data)
-    }
     clicks, others = training.rows * training.mean_label, training.rows * (1 - training.mean_label)
     history = None
-    if earlier is not None:
-        before, weight = earlier.summary, config.history_weight
+    if earlier and known:
+        before, weight = earlier, config.history_weight
         resampling = training.negative_rate / before.splits["train"].negative_rate
-        history = Earlier(earlier.vocabulary.absolute(), weight, weight * resampling)
+        history = Earlier(known, weight, weight * resampling)
         clicks += history.click_weight * before.counted_rows * before.click_rate
         others += history.other_weight * before.counted_rows * (1 - before.click_rate)
 
@@ -70,23 +71,18 @@ def analyze(
     )
     for one in counted:
         one.path.unlink()
-    tables: dict[str, list[int]] = {}
-    for column in data.features:
-        if column.table:
-            tables.setdefault(column.table, []).append(names.index(column.name))
-    vocabulary = Vocabulary.of(merged, missing, config, tables.values())
-    return Analysis(data, config, vocabulary, fitted, clicks + others, rate)
+    return merged, counted, clicks + others, rate
 
 
-def _count(part: Part, data: DataConfig, total: int, partitions: int) -> _Counted:
+def _count(part: Part, data: DataConfig, total: int, partitions: int) -> Counted:
     block = part.load(data)
     training = np.flatnonzero(block.split == 0)
     rows = block.row[training]
     sample = training[in_sample(rows, total)]
     # Counting codes of a distinct cell, a fold and a label takes one pass for each column.
-    fold_and_label = 2 * folds(rows) + (block.label[training] > 0)
+    fold_and_label = 2 * folds(block.key[training]) + (block.label[training] > 0)
 
-    counted = _Counted(part.path.with_suffix(".counts"))
+    counted = Counted(part.path.with_suffix(".counts"))
     numbers = {name: number for number, name in enumerate(features.token_fields(data))}
     pieces = [{name: np.zeros(0, dtype) for name, dtype in ENTRY.items()}]
     for one in features.encoded(data):
@@ -114,8 +110,16 @@ def _count(part: Part, data: DataConfig, total: int, partitions: int) -> _Counte
                 {n: v.astype(ENTRY[n], copy=False) for n, v in zip(ENTRY, values, strict=True)}
             )
 
-    entries = concatenate(pieces)
-    partition = partition_of(entries["key"], partitions)
-    write_arrays(counted.path, select(entries, np.argsort(partition, kind="stable")))
-    counted.bounds = np.append(0, np.bincount(partition, minlength=partitions).cumsum())
+    write_entries(counted, concatenate(pieces), partitions)
     return counted
+
+
+def write_entries(counted: Counted, entries: Arrays, partitions: int) -> np.ndarray:
+    """Writes a part's entries by partition, and returns where each one went."""
+    partition = partition_of(entries["key"], partitions)
+    order = np.argsort(partition, kind="stable")
+    write_arrays(counted.path, select(entries, order))
+    counted.bounds = np.append(0, np.bincount(partition, minlength=partitions).cumsum())
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places

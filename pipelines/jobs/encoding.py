@@ -4,22 +4,26 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from threading import Lock
+from typing import Any
 from uuid import UUID, uuid4
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from normdnn_keras.config import PreprocessConfig
 from normdnn_keras.config.data import DataConfig
-from normdnn_keras.fields import Field
+from normdnn_keras.fields import Field, Schema
+from normdnn_keras.pipelines.dataset import RECENT
 from normdnn_keras.pipelines.encoder import Encoder
 from normdnn_keras.pipelines.features import groups, token_fields, tokens
 from normdnn_keras.pipelines.jobs.analysis import Analysis
 from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.jobs.staging import Part, StagedBlock, StagedLog
+from normdnn_keras.pipelines.jobs.timeline import Timeline
 from normdnn_keras.pipelines.splits import FOLDS, SPLITS, draw, folds
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, STATISTICS, UNSEEN_ID, click_statistics
-from normdnn_keras.storage.arrays import read_arrays, write_arrays
+from normdnn_keras.storage.arrays import read_arrays, select, write_arrays
 
 _loading = Lock()
 
@@ -30,10 +34,13 @@ class _Job:
     fields: dict[str, list[Field]]
     value_type: type[np.floating]
     transform: Path
-    out_of_fold: Path | None
+    side: Path | None
     starts: dict[str, int]
     shards: Path
     id: UUID
+    config: PreprocessConfig
+    timeline: Timeline | None
+    least: Any
 
     @cached_property
     def joins_columns(self) -> bool:
@@ -44,19 +51,25 @@ def encode(
     log: StagedLog, analysis: Analysis, transform: Path, shards: Path, runner: Runner
 ) -> np.ndarray:
     """Writes the shards, and counts the missing and the unseen ids `[split, 2, id slot]`."""
-    out_of_fold = runner.scratch / "out_of_fold.arrow" if analysis.config.click_statistics else None
-    starts = _write_out_of_fold(analysis, out_of_fold) if out_of_fold else {}
+    side, starts = runner.scratch / "tokens.arrow", {}
+    if analysis.timeline is not None:
+        starts = _write_shown(analysis, side)
+    elif analysis.config.click_statistics:
+        starts = _write_out_of_fold(analysis, side)
     job = _Job(
         log.config,
         analysis.fields(),
         analysis.value_type,
         transform,
-        out_of_fold,
+        side if starts else None,
         starts,
         shards,
         uuid4(),
+        analysis.config,
+        analysis.timeline,
+        analysis.least,
     )
-    for split in SPLITS:
+    for split in (*SPLITS, RECENT):
         (shards / split).mkdir(parents=True)
     try:
         return np.sum(
@@ -64,6 +77,16 @@ def encode(
         )
     finally:
         _load.cache_clear()
+
+
+def _write_shown(analysis: Analysis, path: Path) -> dict[str, int]:
+    """Writes the time from which each id is shown, and returns where each field's ids start."""
+    vocabulary = analysis.vocabulary
+    bounds = np.append(0, np.cumsum(vocabulary.sizes()))
+    shown, own = np.full(bounds[-1], -np.inf), vocabulary.id > UNSEEN_ID
+    shown[(bounds[vocabulary.field] + vocabulary.id)[own]] = vocabulary.shown[own]
+    write_arrays(path, {"table": shown})
+    return dict(zip(token_fields(analysis.data), bounds[:-1].tolist(), strict=True))
 
 
 def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
@@ -80,26 +103,24 @@ def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
     for fold in range(FOLDS):
         others = count - vocabulary.count[:, fold], clicks - vocabulary.clicks[:, fold]
         table[rows, fold] = click_statistics(*others, analysis.click_rate, analysis.config)
-    write_arrays(path, {"statistics": table.reshape(-1, STATISTICS)})
+    write_arrays(path, {"table": table.reshape(-1, STATISTICS)})
     return dict(zip(token_fields(analysis.data), bounds[:-1].tolist(), strict=True))
 
 
 @lru_cache(maxsize=1)
-def _load(
-    transform: Path, out_of_fold: Path | None, job: UUID
-) -> tuple[Encoder, np.ndarray | None]:
+def _load(transform: Path, side: Path | None, job: UUID) -> tuple[Encoder, np.ndarray | None]:
     """A worker may outlive a job, and the next one may write another graph at the same path."""
-    return Encoder(transform), read_arrays(out_of_fold)["statistics"] if out_of_fold else None
+    return Encoder(transform), read_arrays(side)["table"] if side else None
 
 
 def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
     number, part = task
     block = part.load(job.data)
     with _loading:
-        encoder, out_of_fold = _load(job.transform, job.out_of_fold, job.id)
+        encoder, side = _load(job.transform, job.side, job.id)
     distinct: dict[str, tf.Tensor] = {}
     for columns in groups(job.data).values():
-        cells = {c.name: block.cells[c.name] for c in columns if c.name in block.cells}
+        cells = {name: block.cells[name] for c in columns for name in c.sources}
         if job.joins_columns:
             distinct |= {
                 name: tf.gather(_padded(x.dictionary, 0), x.indices.to_numpy())
@@ -122,23 +143,55 @@ def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
 
     slots = sum(field.id_slots for fields in job.fields.values() for field in fields)
     special = np.zeros((len(SPLITS), 2, slots), np.int64)
+    timeline = job.timeline if part.split is None else None
+    known = timeline.statistics(part, job.config, job.least) if timeline else None
+    outcomes = _outcomes(block)
     for index, split in enumerate(SPLITS):
         chosen = np.flatnonzero(block.split == index)
         if not len(chosen):
             continue
         if split == "train":
-            # A range of `order` is then one slice of each shard, and a fair sample of the log.
             chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
-        ids, values = _expand(
-            block, chosen, encoded, job, out_of_fold if split == "train" else None
-        )
+        out_of_fold = side if split == "train" and job.timeline is None else None
+        ids, values = _expand(block, chosen, encoded, job, out_of_fold)
+        if known and side is not None:
+            _as_of_their_time(ids, values, chosen, outcomes["time"][chosen], *known, side, job)
         special[index] = [np.count_nonzero(ids == id_, axis=1) for id_ in (MISSING_ID, UNSEEN_ID)]
         shard = {"ids": ids.T, "values": values.T} if len(values) else {"ids": ids.T}
-        shard |= {name: column[chosen] for name, column in _outcomes(block).items()}
-        if split == "train":
-            shard["order"] = draw(shard["row"], "order")
-        write_arrays(job.shards / split / f"{number:06d}.arrow", shard)
+        shard |= {name: column[chosen] for name, column in outcomes.items()}
+        # A range of `order` is one slice of each shard for training, and a fair sample of the log.
+        order = {"order": draw(shard["row"], "order")}
+        write_arrays(
+            job.shards / split / f"{number:06d}.arrow", shard | order if split == "train" else shard
+        )
+        if timeline and split != "train":
+            kept = np.flatnonzero(~part.splitter.is_surplus(block.key[chosen], shard["label"]))
+            recent = select(shard | order, kept[np.argsort(order["order"][kept])])
+            write_arrays(job.shards / RECENT / f"{number:06d}-{split}.arrow", recent)
     return special
+
+
+def _as_of_their_time(
+    ids: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    times: np.ndarray,
+    statistics: np.ndarray,
+    entries: dict[str, np.ndarray],
+    shown: np.ndarray,
+    job: _Job,
+) -> None:
+    """Replaces what the graph knows at the log's end by what serving knew at each row's time."""
+    fields = Schema(
+        f for own in groups(job.data).values() for one in own for f in job.fields[one.name]
+    )
+    times = np.nan_to_num(times, nan=0)
+    for field in fields:
+        slots = fields.slots[field.name]
+        for own in ids[slots["ids"]] if field.name in job.starts else ():
+            own[(own > UNSEEN_ID) & (times < shown[job.starts[field.name] + own])] = UNSEEN_ID
+        if field.statistics:
+            values[slots["values"]] = statistics[entries[field.name][rows]].T
 
 
 def _padded(cells: pa.Array, padding: int) -> tf.Tensor:
@@ -167,7 +220,7 @@ def _expand(
     ids = np.empty((sum(field.id_slots for field in fields), len(chosen)), np.int32)
     values = np.empty((sum(field.value_slots for field in fields), len(chosen)), job.value_type)
     id_rows, value_rows = iter(ids), iter(values)
-    fold = folds(block.row[chosen])
+    fold = folds(block.key[chosen])
     for prefix, columns in groups(job.data).items():
         outputs = {name: iter(matrix.T) for name, matrix in encoded[prefix].items()}
         for column in columns:

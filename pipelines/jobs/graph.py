@@ -17,15 +17,15 @@ from normdnn_keras.pipelines.encoder import input_specs
 from normdnn_keras.pipelines.features import groups
 from normdnn_keras.pipelines.features.base import Feature, Graph
 from normdnn_keras.pipelines.jobs.analysis import Analysis
-from normdnn_keras.pipelines.jobs.token_table import TokenTable
-from normdnn_keras.pipelines.vocabulary import STATISTICS, UNSEEN_ID
+from normdnn_keras.pipelines.jobs.token_table import VOCABULARY_ASSET, TokenTable, write_asset
+from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 
 
 def write_transform(analysis: Analysis, folder: Path, scratch: Path) -> None:
     """Writes a TF-Transform output, which `tft.TFTransformOutput(folder)` loads."""
     specs = input_specs(analysis.data)
     features = {name: tf.io.FixedLenFeature([], spec.dtype) for name, spec in specs.items()}
-    function = _PreprocessingFn(analysis, scratch / "vocabulary.bin")
+    function = _PreprocessingFn(analysis, scratch / VOCABULARY_ASSET)
     impl_helper.analyze_in_place(function, False, features, specs, str(folder))
     metadata_io.write_metadata(
         tft.DatasetMetadata.from_feature_spec(features),
@@ -37,7 +37,8 @@ class _PreprocessingFn:
     def __init__(self, analysis: Analysis, asset: Path) -> None:
         self._analysis = analysis
         self._fields = analysis.fields()
-        self._table = TokenTable(analysis, asset)
+        write_asset(analysis.data, analysis.vocabulary, asset)
+        self._table = TokenTable(asset, analysis.vocabulary.statistics.shape[1])
 
     def __call__(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         with tf.init_scope():
@@ -70,7 +71,9 @@ class _PreprocessingFn:
             if width < len(sizes):
                 places, statistics = places[:, :width], statistics[:, :width]
             numbered.append(places)
-            values.insert(0, tf.reshape(statistics, [-1, width * STATISTICS]))
+            values.insert(
+                0, tf.reshape(statistics, [-1, sum(field.statistics for field in fields)])
+            )
         values = [tf.cast(piece, self._analysis.value_type) for piece in values]
         return {"ids": ids, "values": values, "places": numbered}
 

@@ -35,6 +35,11 @@ def partition_of(keys: np.ndarray, partitions: int) -> np.ndarray:
     return (((keys & 0xFFFFFFFF) * partitions) >> 32).astype(np.uint16)
 
 
+def earlier_tokens(path: Path, partition: int, partitions: int) -> Arrays:
+    tokens = read_arrays(path)
+    return select(tokens, partition_of(tokens["key"], partitions) == partition)
+
+
 @dataclass(frozen=True)
 class Earlier:
     """An earlier run's vocabulary, and what each of its clicks and other rows counts for now."""
@@ -115,8 +120,7 @@ class Merge:
         """The earlier run's tokens, if there is one, with their counts as they weigh now."""
         if self.earlier is None:
             return []
-        tokens = read_arrays(self.earlier.path)
-        tokens = select(tokens, partition_of(tokens["key"], self.partitions) == partition)
+        tokens = earlier_tokens(self.earlier.path, partition, self.partitions)
         others = (tokens["count"] - tokens["clicks"]) * self.earlier.other_weight
         clicks = tokens["clicks"] * self.earlier.click_weight
         return [tokens | {"count": clicks + others, "clicks": clicks}]

@@ -1,7 +1,7 @@
 """Choosing the pairs of columns whose joint click rate says more than their own.
 
 An address and a phone model together identify a person, say. A network learns that only for the
-pairs that it sees often, but their out-of-fold statistics show it from the second row on.
+pairs that it sees often, but their statistics show it from the second row on.
 """
 
 from itertools import combinations
@@ -16,6 +16,7 @@ from normdnn_keras.pipelines.splits import FOLDS, draw, folds
 from normdnn_keras.pipelines.vocabulary import click_statistics
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 4_000_000, 100_000
+_TIMED_ROWS = 300_000
 _CANDIDATE_COLUMNS, _MOST_PAIRS = 10, 6
 _LEAST_GAIN = 3e-4
 """The log loss that a pair has to save on each row, and on all together."""
@@ -28,16 +29,17 @@ def choose_pairs(log: StagedLog, config: PreprocessConfig) -> tuple[tuple[str, s
     if len(codes) < 2 or not 0 < labels.mean() < 1:
         return ()
 
-    def log_odds(token: np.ndarray) -> np.ndarray:
-        cell, size = token * FOLDS + fold, (token.max() + 1) * FOLDS
-        sums = (np.bincount(cell, weights, size).reshape(-1, FOLDS) for weights in (None, labels))
-        count, clicks = (by_fold.sum(axis=1)[token] - by_fold[token, fold] for by_fold in sums)
-        return click_statistics(count, clicks, labels.mean(), config)[:, 1]
+    def described(token: np.ndarray) -> list[np.ndarray]:
+        """The log-odds and, in time, the log count: an item that was shown before is less news."""
+        count, clicks = (_before if log.clock else _out_of_fold)(token, fold, labels)
+        log_count, log_odds = click_statistics(count, clicks, labels.mean(), config).T
+        return [log_odds, 4 * log_count] if log.clock else [log_odds]
 
     richest = sorted(codes, key=lambda name: -codes[name].max())[:_CANDIDATE_COLUMNS]
     pairs = list(combinations([name for name in codes if name in richest], 2))
-    singles = np.stack([np.ones(len(labels), np.float32), *map(log_odds, codes.values())])
-    joint = np.stack([log_odds(_numbered(codes[a] << 32 | codes[b])) for a, b in pairs])
+    singles = np.vstack([np.ones(len(labels), np.float32), *map(described, codes.values())])
+    joint = np.vstack([described(_numbered(codes[a] << 32 | codes[b])) for a, b in pairs])
+    each = len(joint) // len(pairs)
     scores = _logistic_scores(singles, labels)
 
     # A score test: each step sweeps one input out of the curvature and the gradient.
@@ -46,35 +48,62 @@ def choose_pairs(log: StagedLog, config: PreprocessConfig) -> tuple[tuple[str, s
     curvature = scaled @ scaled.T + np.eye(len(inputs))
     gradient = (inputs @ (labels - scores)).astype(np.float64)
     chosen: list[tuple[str, str]] = []
-    for step in range(len(singles) + _MOST_PAIRS):
+    least = max(_LEAST_TOTAL_GAIN, _LEAST_GAIN * len(labels) / (10 if log.clock else 1))
+    # A higher click rate has to mean more clicks. A count may mean either.
+    is_count = (np.arange(len(inputs)) - len(singles)) % each > 0
+    for step in range(len(inputs)):
         index = step
         if step >= len(singles):
-            gains = np.maximum(gradient, 0) ** 2 / (2 * np.maximum(curvature.diagonal(), 1))
+            slopes = np.where(is_count, gradient, np.maximum(gradient, 0))
+            gains = slopes**2 / (2 * np.maximum(curvature.diagonal(), 1))
             index = len(singles) + int(gains[len(singles) :].argmax())
-            if gains[index] < max(_LEAST_TOTAL_GAIN, _LEAST_GAIN * len(labels)):
+            if gains[index] < least or len(set(chosen)) == _MOST_PAIRS:
                 break
-            chosen.append(pairs[index - len(singles)])
+            chosen.append(pairs[(index - len(singles)) // each])
         direction = curvature[index] / curvature[index, index]
         gradient = gradient - direction * gradient[index]
         curvature = curvature - np.outer(direction, curvature[index])
-    return tuple(chosen)
+    return tuple(dict.fromkeys(chosen))
+
+
+def _out_of_fold(token: np.ndarray, fold: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """Each row's token's count and clicks in the other folds."""
+    cell, size = token * FOLDS + fold, (token.max() + 1) * FOLDS
+    sums = (np.bincount(cell, weights, size).reshape(-1, FOLDS) for weights in (None, labels))
+    return [by_fold.sum(axis=1)[token] - by_fold[token, fold] for by_fold in sums]
+
+
+def _before(token: np.ndarray, period: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """The same in the earlier periods."""
+    periods = period.max() + 1
+    cells, cell = np.unique(token * periods + period, return_inverse=True)
+    first = np.searchsorted(cells, cells // periods * periods)
+    sums = (np.append(0, np.bincount(cell, weights).cumsum()) for weights in (None, labels))
+    return [(running[:-1] - running[first])[cell] for running in sums]
 
 
 def _sample(log: StagedLog) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-    """For a sample of the training rows: each plain category's token numbers, labels and folds."""
+    """For a sample of the training rows: each plain category's token numbers, labels, and folds
+    or periods.
+    """
     columns = [c for c in log.config.features if c.role == "category" and not c.hash_buckets]
-    share = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(columns))) / log.splits["train"].rows
+    share = (
+        min(_TIMED_ROWS if log.clock else _SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(columns)))
+        / log.splits["train"].rows
+    )
     keys: dict[str, list[np.ndarray]] = {column.name: [] for column in columns}
     labels, rows = [], []
-    for part in (part for part in log.parts if part.split is None):
-        block = part.load(log.config)
+    for _, block in log.blocks():
         chosen = np.flatnonzero((block.split == 0) & (draw(block.row, "sample") < share))
         labels.append(block.label[chosen])
-        rows.append(block.row[chosen])
+        if log.clock and block.time is not None:
+            rows.append(log.clock.period(np.nan_to_num(block.time[chosen], nan=log.clock.origin)))
+        else:
+            rows.append(folds(block.key[chosen]))
         for name, found in keys.items():
             found.append(tokens.row_keys(block.cells[name], name)[chosen])
     codes = {name: _numbered(np.concatenate(found)) for name, found in keys.items()}
-    return codes, np.concatenate(labels), folds(np.concatenate(rows))
+    return codes, np.concatenate(labels), np.concatenate(rows)
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:

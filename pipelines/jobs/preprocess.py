@@ -5,31 +5,38 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
-from normdnn_keras.pipelines.dataset import DataFolder, EncodedData, SplitSummary, Summary
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.fields import Schema
+from normdnn_keras.pipelines.dataset import REPLAY, DataFolder, EncodedData, SplitSummary, Summary
 from normdnn_keras.pipelines.features import CONTEXT, groups
-from normdnn_keras.pipelines.jobs.analysis import Analysis
-from normdnn_keras.pipelines.jobs.counting import analyze
+from normdnn_keras.pipelines.history import HOUR
+from normdnn_keras.pipelines.jobs import counted_rows, repeats, splitting
+from normdnn_keras.pipelines.jobs.analysis import Analysis, analyze
 from normdnn_keras.pipelines.jobs.encoding import encode
 from normdnn_keras.pipelines.jobs.graph import write_transform
 from normdnn_keras.pipelines.jobs.pairs import choose_pairs
 from normdnn_keras.pipelines.jobs.rejects import Rejects
+from normdnn_keras.pipelines.jobs.replaying import write_replay
 from normdnn_keras.pipelines.jobs.runner import Runner
-from normdnn_keras.pipelines.jobs.staging import StagedLog, stage
+from normdnn_keras.pipelines.jobs.staging import StagedBlock, StagedLog, read
 from normdnn_keras.pipelines.readers import Source
-from normdnn_keras.pipelines.splits import SPLITS, Split
-from normdnn_keras.storage.arrays import write_arrays
+from normdnn_keras.pipelines.splits import SKIPPED, SPLITS, Split, draw
+from normdnn_keras.storage.arrays import concatenate, read_arrays, write_arrays
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 1000
 _SMALL_LOG = 500_000
+_PROFILE_ROWS, _PROFILE_CELLS = 50_000, 2_000_000
+_MOST_DIGESTS = 10_000
 
 
 def run_pipeline(
@@ -49,16 +56,21 @@ def run_pipeline(
         config = config.model_copy(update={"click_statistics": False})
     rejects = Rejects(rejected)
     try:
-        log = stage(sources, data, config, runner, rejects)
-        logger.info(
-            "Read %s", ", ".join(f"{size.rows:,} {name} rows" for name, size in log.splits.items())
-        )
+        log = _checked(read(sources, data, runner, rejects), config, earlier, paths)
+        log = splitting.split(log, config, sources)
+        sizes = ", ".join(f"{size.rows:,} {name} rows" for name, size in log.splits.items())
+        by = f"by time ({data.time!r})" if log.parts[0].splitter.by_time else "at random"
+        logger.info("Read %s%s", sizes, f", split {by}" * (len(sources) < len(SPLITS)))
         is_small = log.splits["train"].rows <= _SMALL_LOG
         if config.statistics_min_count is None:
-            config = config.model_copy(update={"statistics_min_count": 1 if is_small else 2})
+            config = config.model_copy(
+                update={"statistics_min_count": 1 if is_small or log.clock else 2}
+            )
         if earlier is not None:
-            data = data.model_copy(update={"pairs": earlier.summary.data.pairs})
-        elif data.pairs is None and is_small and config.click_statistics:
+            names = {column.name for column in data.features}
+            kept = tuple(pair for pair in earlier.summary.data.pairs or () if names >= set(pair))
+            data = data.model_copy(update={"pairs": kept})
+        elif data.pairs is None and (is_small or log.clock) and config.click_statistics:
             data = data.model_copy(update={"pairs": choose_pairs(log, config)})
         if data.pairs:
             logger.info("Pairing %s", ", ".join(f"{a!r} with {b!r}" for a, b in data.pairs))
@@ -68,15 +80,90 @@ def run_pipeline(
         write_transform(analysis, paths.transform, runner.scratch)
         special = encode(log, analysis, paths.transform, paths.shards, runner)
         _write_sample(log, paths.sample)
+        _write_profile(log, paths.profile)
     finally:
         shutil.rmtree(runner.scratch)
     summary = _summarize(log, analysis, special, rejects)
+    if earlier is not None:
+        summary = _with_earlier(summary, analysis, earlier, paths)
     paths.summary_path.write_text(summary.model_dump_json(indent=1), encoding="utf-8")
     logger.info(
         "Encoded %d fields with %s ids",
         len(summary.fields),
         f"{sum(f.size for f in summary.fields):,}",
     )
+
+
+def _checked(
+    log: StagedLog, config: PreprocessConfig, earlier: EncodedData | None, paths: DataFolder
+) -> StagedLog:
+    """Sees that no row counts twice, and gives a log with event times its clock."""
+    before = earlier.summary if earlier else None
+    counted_rows.refuse_twice(log, before.digests if before else [])
+    if log.repeated >= 0.001:
+        logger.warning(
+            "%.1f%% of the rows repeat another. Repeats stay in one split.", 100 * log.repeated
+        )
+    if config.split != "time":
+        return log
+    log = splitting.with_clock(log, config, before.clock if before else None)
+    assert log.clock is not None
+    record = earlier.counted if earlier else None
+    skipped, horizon = counted_rows.skip_counted(
+        log, record, paths.counted, log.clock.horizon, strict=False
+    )
+    if skipped == log.rows_to_split:
+        raise NormDNNError(
+            "The earlier run has already trained on all of these rows. Give new ones."
+        )
+    if skipped:
+        logger.info("Leaving out %s rows that an earlier run has counted", f"{skipped:,}")
+    return replace(log, clock=log.clock.model_copy(update={"horizon": horizon}))
+
+
+def _with_earlier(
+    summary: Summary, analysis: Analysis, earlier: EncodedData, paths: DataFolder
+) -> Summary:
+    """Adds a warm start's replayed rows, if their negatives were sampled as the new ones are."""
+    old, new = earlier.summary.splits["train"], summary.splits["train"]
+    update: dict[str, Any] = {
+        "digests": (earlier.summary.digests + summary.digests)[-_MOST_DIGESTS:]
+    }
+    if old.negative_rate == new.negative_rate:
+        weighted = "weight" in read_arrays(next((paths.shards / "train").iterdir()))
+        update["replayed"] = write_replay(
+            earlier,
+            analysis.vocabulary,
+            Schema(summary.fields),
+            new.rows,
+            weighted,
+            paths.shards / REPLAY,
+        )
+    return summary.model_copy(update=update)
+
+
+def _write_profile(log: StagedLog, path: Path) -> None:
+    """The keys of the cells in a sample of the latest day's rows, which the gate compares."""
+    start = -np.inf
+    if log.clock is not None:
+        start = max(np.nanmax(b.time, initial=start) for _, b in log.blocks() if b.time is not None)
+        start -= max(24 * HOUR, log.clock.interval)
+
+    def latest(block: StagedBlock) -> np.ndarray:
+        return (block.split != SKIPPED) & ~(
+            (block.row if block.time is None else block.time) <= start
+        )
+
+    most = min(_PROFILE_ROWS, _PROFILE_CELLS // len(log.config.features))
+    share, parts = most / max(1, sum(latest(block).sum() for _, block in log.blocks())), []
+    for _, block in log.blocks():
+        chosen = np.flatnonzero(latest(block) & (draw(block.row, "sample") < share))
+        cells = (
+            x.take(chosen).dictionary_decode().dictionary_encode() for x in block.cells.values()
+        )
+        keys = np.stack([repeats.cell_keys(x) for x in cells], axis=1)
+        parts.append({"keys": keys, "label": block.label[chosen]})
+    write_arrays(path, concatenate(parts))
 
 
 def _write_sample(log: StagedLog, path: Path) -> None:
@@ -113,6 +200,9 @@ def _summarize(
         fitted=analysis.fitted,
         counted_rows=analysis.counted_rows,
         click_rate=analysis.click_rate,
+        clock=analysis.timeline.clock if analysis.timeline else None,
+        digests=[digest for split, _, digest in log.digests if split == "train"],
+        repeated=log.repeated,
         rejected=rejects.rejected.total(),
         sampled_out=rejects.accepted.total() - sum(size.rows for size in log.splits.values()),
         splits={

@@ -7,30 +7,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from normdnn_keras.config import DataConfig
 from normdnn_keras.pipelines.features import token_fields, tokens
 from normdnn_keras.pipelines.features.cells import aliases
-from normdnn_keras.pipelines.jobs.analysis import Analysis
-from normdnn_keras.pipelines.vocabulary import STATISTICS, UNSEEN_ID
+from normdnn_keras.pipelines.vocabulary import UNSEEN_ID, Vocabulary
 
-_VALUE = np.dtype([("place", "<i4"), ("statistics", "<f2", STATISTICS)])
-"""What is packed into an int64 value. One probe finds it all, and it never leaves the CPU."""
+VOCABULARY_ASSET = "vocabulary.bin"
 
 _SPELLINGS = tokens.salt("[spellings]")
 """Sets apart the entries that lead from another spelling's key to its token's."""
 
 
 class TokenTable(tf.Module):
-    """A table that fills itself from `asset`, which is written here."""
+    """A table that fills itself from an asset, which `write_asset` makes and a refresh replaces.
 
-    def __init__(self, analysis: Analysis, asset: Path) -> None:
+    A token's int32 place and its float16 statistics are packed into int64 words, each under a key
+    of its own. Without event times one word holds it all. The words never leave the CPU.
+    """
+
+    def __init__(self, asset: Path, statistics: int) -> None:
         super().__init__()
-        _entries(analysis).astype("<i8").tofile(asset)
+        self._salts = _word_salts(statistics)
         self._table = tf.lookup.StaticHashTable(_BinaryFileInitializer(asset), UNSEEN_ID)
 
     def lookup(self, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each key's place in its field's vocabulary, and its statistics on a last axis."""
-        places, packed = tf.unstack(tf.bitcast(self._table.lookup(keys), tf.int32), axis=-1)
-        return places, tf.bitcast(packed, tf.float16)
+        if len(self._salts) == 1:
+            places, packed = tf.unstack(tf.bitcast(self._table.lookup(keys), tf.int32), axis=-1)
+            return places, tf.bitcast(packed, tf.float16)
+        words = self._table.lookup(tf.bitwise.bitwise_xor(keys[..., None], self._salts))
+        words = tf.bitwise.bitwise_xor(words, _absent(len(self._salts)))
+        halves = tf.reshape(tf.bitcast(words, tf.int32), [-1, keys.shape[1], 2 * len(self._salts)])
+        return halves[..., 0], tf.bitcast(halves[..., 1:], tf.float16)
 
     def canonical(self, keys: tf.Tensor) -> tf.Tensor:
         """For a pair's member: the key of "12" in place of that of "12.0", and so on."""
@@ -55,18 +63,24 @@ class _BinaryFileInitializer(tf.lookup.KeyValueTensorInitializer):
         )
 
 
-def _entries(analysis: Analysis) -> np.ndarray:
-    """The keys of the tokens and of their other spellings, above their values.
+def _word_salts(statistics: int) -> np.ndarray:
+    return np.array([0] + [tokens.salt(f"[word {i}]") for i in range(statistics // 4)], np.int64)
+
+
+def _absent(words: int) -> np.ndarray:
+    """What turns the table's answer for an absent key into an unseen place and zeros."""
+    return np.array([0] + [UNSEEN_ID] * (words - 1), np.int64)
+
+
+def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Path) -> None:
+    """Writes the keys of the tokens and of their other spellings, above their values.
 
     With "NA" and "12.0" in the table, a raw request needs no rewriting at serving time.
     """
-    vocabulary = analysis.vocabulary
-    packed = np.zeros(len(vocabulary.key), _VALUE)
-    packed["place"] = vocabulary.place
-    packed["statistics"] = vocabulary.statistics
-    values, padding = packed.view("<i8"), np.array([(-1, 0)], _VALUE).view("<i8")
+    salts, halves = _word_salts(vocabulary.statistics.shape[1]), vocabulary.statistics.astype("<f2")
+    values = np.column_stack([vocabulary.place.astype("<i4"), halves.view("<i4")]).view("<i8")
 
-    fields, spelled = token_fields(analysis.data), aliases(analysis.data.missing_values)
+    fields, spelled = token_fields(data), aliases(data.missing_values)
     meant = tokens.fixed_keys(list(spelled.values()), fields).ravel()
     # The hash tables are built of the few keys, and not of the vocabulary.
     known = pc.indices_nonzero(pc.is_in(vocabulary.key, pa.array(meant))).cast(pa.int64())
@@ -77,11 +91,13 @@ def _entries(analysis: Analysis) -> np.ndarray:
         np.append(vocabulary.alias[aliased], others),
         np.append(aliased, found[found >= 0]),
     )
-    members = [fields.index(name) for pair in analysis.data.pairs or () for name in pair]
+    members = [fields.index(name) for pair in data.pairs or () for name in pair]
     paired = np.isin(vocabulary.field[rows], members)
     differences = (others ^ vocabulary.key[rows] ^ UNSEEN_ID)[paired]
-    keys = np.concatenate([[tokens.PADDING], vocabulary.key, others, others[paired] ^ _SPELLINGS])
-    values = np.concatenate([padding, values, values[rows], differences])
+    keys = (np.concatenate([vocabulary.key, others])[:, None] ^ salts).ravel()
+    values = (np.concatenate([values, values[rows]]) ^ _absent(len(salts))).ravel()
+    keys = np.concatenate([[tokens.PADDING], keys, others[paired] ^ _SPELLINGS])
+    values = np.concatenate([[2**32 - 1], values, differences])
     # A spelling that a list holds as a token of its own stays that token.
     keys, first = np.unique(keys, return_index=True)
-    return np.stack([keys, values[first]])
+    np.stack([keys, values[first]]).astype("<i8").tofile(path)

@@ -86,8 +86,13 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
         numbers = np.where(numbers >= 0, numbers, np.float32("nan"))
         weight = required(name, numbers, "weight", "a number from 0 up.")
     if labelled and (name := config.time):
-        seconds = _seconds(values(name), _time_column(config, name), config)
-        time = required(name, seconds, "time", "spelled like the column's other values.")
+        column = _time_column(config, name)
+        time, unreadable = _seconds(values(name), column, config)
+        blame(
+            unreadable,
+            name,
+            lambda row: feature(column, config).explain_row(values(column.name), row),
+        )
     if labelled and (name := config.group):
         group = typed(_text(name))
     features = pa.record_batch({column.name: typed(column) for column in config.features})
@@ -119,8 +124,12 @@ def _time_column(config: DataConfig, name: str) -> Column:
     return _number(name)
 
 
-def _seconds(array: pa.Array, column: Column, config: DataConfig) -> np.ndarray:
+def _seconds(array: pa.Array, column: Column, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
+    """NaN for a missing time, and the positions of those that cannot be read."""
     if column.role == "number":
-        return cells.to_numbers(array, column, config)[0]
-    text, _ = feature(column, config).convert(array)
-    return timestamps.to_seconds(text.dictionary, column.format)[np.asarray(text.indices)]
+        seconds, unreadable = cells.to_numbers(array, column, config)
+        return np.where(np.isfinite(seconds), seconds, np.nan), unreadable
+    text, unreadable = feature(column, config).convert(array)
+    return timestamps.to_seconds(text.dictionary, column.format)[
+        np.asarray(text.indices)
+    ], unreadable

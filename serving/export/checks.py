@@ -1,6 +1,7 @@
 """What an export has to show before it is published."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import cells, requested
 from normdnn_keras.serving.inputs import DEFAULT, Request
 from normdnn_keras.serving.local import LocalModel
+from normdnn_keras.storage.arrays import Arrays
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +36,20 @@ def cost(exact: Scorer, reduced: Scorer, data: EncodedData, most: float) -> dict
     return cost
 
 
-def largest_difference(folder: Path, scorer: Scorer, data: EncodedData, tolerance: float) -> float:
-    """Compares the saved model on raw rows with the trained one on the same rows of the shards.
+def largest_difference(
+    folder: Path,
+    scorer: Scorer,
+    data: EncodedData,
+    encode: Callable[[pa.RecordBatch], Arrays],
+    tolerance: float,
+) -> float:
+    """Compares the saved model on raw rows with the trained one on what `encode` makes of them.
 
     Ranking has to score as whole rows do, and a request's missing values as empty cells do.
     """
     model, raw, config = LocalModel(folder), data.raw_sample(), data.summary.data
     with tf.device("CPU:0"):
-        pairs = [(model.predict(raw), scorer(next(data.batches("valid", raw.num_rows)))["score"])]
+        pairs = [(model.predict(raw), scorer(encode(raw))["score"])]
     if config.context and len(config.context) < raw.num_columns:
         context, candidates = raw.select(config.context)[:1], raw.drop_columns(config.context)
         repeated = context.take(np.zeros(raw.num_rows, int)).to_pydict() | candidates.to_pydict()

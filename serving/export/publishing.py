@@ -84,7 +84,9 @@ def write_export(
         record |= {"tensorflow": tf.__version__, "settings": config.model_dump(mode="json")}
         record |= {"calibration": calibration, "fields": [asdict(f) for f in data.fields]}
         tolerance = _TOLERANCE if config.precision == "float32" else _ROUNDED_TOLERANCE
-        difference = checks.largest_difference(partial, scorer, data, tolerance)
+        difference = checks.largest_difference(
+            partial, scorer, data, signatures.module.encoder.model_inputs, tolerance
+        )
         record |= {"cost": cost, "largest_difference": difference}
         (partial / _RECORD).write_text(json.dumps(record, indent=1))
         version = max(int(time.time()), max(list_versions(base), default=0) + 1)

@@ -1,0 +1,50 @@
+"""A sample of the earlier runs' rows, which a warm start trains on again."""
+
+from pathlib import Path
+
+import numpy as np
+
+from normdnn_keras.fields import Schema
+from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import token_fields
+from normdnn_keras.pipelines.splits import draw
+from normdnn_keras.pipelines.vocabulary import MISSING_ID, Vocabulary
+from normdnn_keras.storage.arrays import select, write_arrays
+
+_FEWEST_ROWS = 250_000
+
+
+def write_replay(
+    earlier: EncodedData,
+    vocabulary: Vocabulary,
+    fields: Schema,
+    rows: int,
+    weighted: bool,
+    folder: Path,
+) -> int:
+    """Writes as many rows as the new log has, or more of a small one, under this run's ids."""
+    past = earlier.everything(max(rows, _FEWEST_ROWS))
+    ids = Vocabulary.load(earlier.vocabulary).ids_in(vocabulary)
+    new_ids = dict(zip(token_fields(earlier.summary.data), ids, strict=False))
+    folder.mkdir()
+    done = 0
+    for number, window in enumerate(past.shuffled(len(vocabulary.key))):
+        count = len(window["label"])
+        shard = {
+            m: np.full((count, n), -(m == "ids"), window["ids"].dtype if m == "ids" else "f")
+            for m, n in fields.widths.items()
+        }
+        for name, slots in fields.slots.items():
+            shard["ids"][:, slots["ids"].start] = MISSING_ID
+            for matrix, old in earlier.fields.slots.get(name, {}).items():
+                x = window[matrix][:, old]
+                if matrix == "ids" and name in new_ids:
+                    x = np.where(x < 0, x, new_ids[name][x])
+                shard[matrix][:, slots[matrix]][:, : x.shape[1]] = x
+        shard |= {"label": window["label"], "row": -1 - done - np.arange(count)}
+        if weighted:
+            shard["weight"] = window.get("weight", np.ones(count, np.float32))
+        shard["order"] = draw(shard["row"], "order")
+        write_arrays(folder / f"{number:06d}.arrow", select(shard, np.argsort(shard["order"])))
+        done += count
+    return done
