@@ -58,7 +58,12 @@ def add_commands(commands: options.Commands) -> None:
         action="store_true",
         help="accept a model whose requests differ from the live version's",
     )
-    group.add_argument("--keep", metavar="N", type=int, help="the versions to keep (5)")
+    group.add_argument(
+        "--accept-change",
+        action="store_true",
+        help="accept a log that differs from the live version's as a faulty one would",
+    )
+    group.add_argument("--keep", metavar="N", type=int, help="the models to keep (5)")
 
     summary = "go back to the version before the live one"
     parser = options.add_command(commands, "rollback", _rollback, summary)

@@ -16,6 +16,9 @@ from normdnn_keras.storage.arrays import Arrays
 SHIFT, MISSING_CHANGE, UNSEEN_RISE, LABEL_CHANGE = 0.25, 0.05, 0.1, 0.2
 """Past these, and past what chance explains, a difference is an alert."""
 
+_TURNOVER = 0.2
+"""With more rare or unseen ids than this, the known ones' shares change by nature."""
+
 _ERRORS = 3
 _SAMPLE_ROWS = 200_000
 _MOST_BINS, _ROWS_PER_BIN = 100, 50
@@ -131,9 +134,11 @@ class Reference:
             if name not in judged:
                 continue
             before, after = pair = field["unseen"] or [0, 0]
-            if exceeds(after - before, pair, UNSEEN_RISE, self._valid):
+            # In time, ids come and go. Where most are new anyway, more new ones are no news.
+            most = UNSEEN_RISE if self._data.summary.clock is None else (1 - before) / 2 + before
+            if exceeds(after - before, pair, most, self._valid):
                 yield f"{name!r}: the rare or unseen share went from {before:.1%} to {after:.1%}."
-            if (field["shift"] or 0) > SHIFT:
+            if (field["shift"] or 0) > SHIFT and max(pair) < _TURNOVER:
                 yield f"{name!r}: its values have shifted, with an index of {field['shift']:.2f}."
 
 

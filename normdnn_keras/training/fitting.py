@@ -122,7 +122,9 @@ def _refit_bias(
     Args:
         samples: Rows to fit to in turn, each with the usual size of their shift.
     """
-    for batches, usual in samples if bias is not None else ():
+    if bias is None:
+        return
+    for batches, usual in samples:
         rows = concatenate(list(scorer.outcomes(batches)))
         bias.assign(bias + bias_shift(rows["score"], rows["label"], rows.get("weight"), usual))
 

@@ -94,19 +94,19 @@ class WarmStart:
         """With other columns, tokens keep their rows, and the layers above start anew."""
         ids = dict(zip((field.name for field in data.fields), self._earlier_ids(data), strict=True))
         old, new = (
-            [x for x in all_layers(own) if isinstance(x, FieldEmbedding) and x.lookup]
+            [x for x in all_layers(own) if isinstance(x, FieldEmbedding) and x.table is not None]
             for own in (load_model(self.folder, self.data.fields), model)
         )
         for before, layer in zip(old, new, strict=False):
             starts = dict(zip(before.fields.slots, before.fields.first_rows, strict=True))
-            table, earlier = layer.lookup.table.numpy(), before.lookup.table.numpy()
+            table, earlier = np.array(layer.table), np.array(before.table)
             width = min(layer.width, before.width)
             for field, first in zip(layer.fields, layer.fields.first_rows, strict=True):
                 if field.name in starts:
                     table[first : first + field.size, :width] = earlier[
                         starts[field.name] + ids[field.name], :width
                     ]
-            layer.lookup.table.assign(table)
+            layer.set_weights([*layer.get_weights()[:-1], table])
 
 
 def _row_origins(

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 from pydantic import Field
 
+from normdnn_keras import metrics
 from normdnn_keras.config.base import Settings
 from normdnn_keras.evaluation.tally import Metrics, Z
+from normdnn_keras.storage.arrays import Arrays
 
 FEWEST_ROWS = 30
 """Of each class."""
 
 _CONSTANT = 1e-6
+_SUDDEN = 1.2
 _ERRORS = 3
 """The standard errors that rule chance out. With two, one day in twenty would be misjudged."""
 
@@ -23,6 +27,7 @@ class Limits(Settings):
         max_auc_drop: How far the candidate's AUC may be under the live version's.
         max_loss_rise: The share by which its log loss, or RMSE, may be over the live version's.
         max_miscalibration: The share by which its mean score may miss the click rate.
+        accept_change: Whether to pass over the signs that its log is faulty.
         allow_changed_inputs: Whether it may take other inputs than the live version.
         keep: The versions that stay in the serving folder.
     """
@@ -30,14 +35,24 @@ class Limits(Settings):
     max_auc_drop: float = Field(0.002, ge=0)
     max_loss_rise: float = Field(0.002, ge=0)
     max_miscalibration: float = Field(0.1, ge=0)
+    accept_change: bool = False
     allow_changed_inputs: bool = False
     keep: int = Field(5, ge=2)
 
 
 def objections(
-    candidate: Metrics, live: Metrics | None, spread: float, limits: Limits
+    candidate: Metrics,
+    live: Metrics | None,
+    errors: Mapping[str, float],
+    spread: float,
+    limits: Limits,
 ) -> Iterator[str]:
-    """Judges metrics on the same rows. `spread` is the range of the candidate's scores."""
+    """Judges metrics on the same rows.
+
+    Args:
+        errors: The standard errors of the two models' differences in `auc` and in `loss`.
+        spread: The range of the candidate's scores.
+    """
     rows, clicks = candidate["rows"], candidate.get("clicks")
     if (rows if clicks is None else min(clicks, rows - clicks)) < FEWEST_ROWS:
         held = "" if clicks is None else f" with {clicks:,} clicks"
@@ -59,7 +74,55 @@ def objections(
     if clicks is not None:
         yield from _against_clicks(candidate, limits.max_miscalibration)
     if live is not None:
-        yield from _against_live(candidate, live, limits)
+        yield from _against_live(candidate, live, errors, limits)
+
+
+def paired_errors(rows: Arrays, is_binary: bool) -> dict[str, float]:
+    """How far chance sets the `candidate` and `live` scores' metrics apart, on the same rows."""
+    label, share = rows["label"].astype(np.float64), rows["weight"] / rows["weight"].sum()
+    scores = rows["candidate"], rows["live"]
+
+    def error(differences: np.ndarray, shares: np.ndarray) -> float:
+        return float(np.linalg.norm(shares * (differences - shares @ differences)))
+
+    if not is_binary:
+        first, second = (metrics.squared_errors(label, own) for own in scores)
+        return {
+            "auc": 0.0,
+            "loss": error(first - second, share) / (2 * np.sqrt(share @ second) or 1),
+        }
+    first, second = (metrics.log_losses(label, own) for own in scores)
+    classes = [own / (own.sum() or 1) for own in (share * label, share * (1 - label))]
+    # DeLong's: each row has its place among the other class.
+    variance = sum(
+        error(_places(scores[0], other) - _places(scores[1], other), own) ** 2
+        for own, other in (classes, classes[::-1])
+    )
+    return {"auc": math.sqrt(variance), "loss": error(first - second, share)}
+
+
+def _places(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    _, ranks = np.unique(scores, return_inverse=True)
+    return metrics.weight_below(np.bincount(ranks, weights))[ranks]
+
+
+def sudden_fall(before: Metrics, now: Metrics) -> Iterator[str]:
+    """The live model is as it was when it was promoted. If it fails now, the log has changed."""
+    if before.get("auc") and now.get("auc") is not None:
+        noise = math.hypot(*(np.ptp(one["auc_interval"]) / (2 * Z) for one in (before, now)))
+        if before["auc"] - now["auc"] > max((before["auc"] - 0.5) / 2, _ERRORS * noise):
+            yield f"The live version's AUC fell from {before['auc']:.4f} to {now['auc']:.4f} on it."
+    if "clicks" not in now:
+        if now["rmse"] > _SUDDEN * before["rmse_interval"][1]:
+            yield f"The live version's RMSE rose from {before['rmse']:.4f} to {now['rmse']:.4f}."
+        return
+    rate, margin = (
+        now["mean_label"] or 0,
+        _ERRORS * np.ptp(now["mean_label_interval"] or 0) / (2 * Z),
+    )
+    usual = now["mean_score"], before["mean_label"]
+    if rate + margin < min(usual) / _SUDDEN or rate - margin > max(usual) * _SUDDEN:
+        yield f"Its click rate is {rate:.4g}, where the live version expects {usual[0]:.4g}."
 
 
 def changed_inputs(candidate: Mapping[str, str], live: Mapping[str, str]) -> Iterator[str]:
@@ -102,14 +165,19 @@ def _against_clicks(candidate: Metrics, most: float) -> Iterator[str]:
         )
 
 
-def _against_live(candidate: Metrics, live: Metrics, limits: Limits) -> Iterator[str]:
-    if candidate.get("auc", math.inf) < live.get("auc", 0) - limits.max_auc_drop:
+def _against_live(
+    candidate: Metrics, live: Metrics, errors: Mapping[str, float], limits: Limits
+) -> Iterator[str]:
+    drop = max(limits.max_auc_drop, _ERRORS * errors["auc"])
+    if candidate.get("auc", math.inf) < live.get("auc", 0) - drop:
         yield (
             f"It is worse than the live version: AUC {candidate['auc']:.4f} against "
             f"{live['auc']:.4f}, past --max-auc-drop {limits.max_auc_drop:g}."
         )
     name, text = ("logloss", "log loss") if "logloss" in candidate else ("rmse", "RMSE")
-    if candidate[name] > live[name] * (1 + limits.max_loss_rise):
+    if candidate[name] > live[name] + max(
+        live[name] * limits.max_loss_rise, _ERRORS * errors["loss"]
+    ):
         yield (
             f"It is worse than the live version: {text} {candidate[name]:.4f} against "
             f"{live[name]:.4f}, past --max-loss-rise {limits.max_loss_rise:g}."

@@ -1,4 +1,4 @@
-"""A run's raw test rows, from the files that it was given."""
+"""A run's raw test rows and newest rows, from the files that it was given."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -7,10 +7,12 @@ import numpy as np
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.logs import Batch, Log
+from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.readers.sources import File
 from normdnn_keras.serving.registry.exports import Export
 from normdnn_keras.storage.arrays import concatenate, select
+from normdnn_keras.training.saving import held_out_model, load_model
 
 _MOST_TEST_ROWS = 5_000_000
 _REMEDY = "Give promote a labelled log that neither version was trained on."
@@ -20,6 +22,8 @@ def raw_test_rows(
     export: Export, optional: Sequence[str], spoilt: Collection[str]
 ) -> Iterator[Batch]:
     """The raw test rows of an export's run, with the weights that the run gave them.
+
+    Rows that the export has trained on come with the `score` of a model that had not.
 
     Args:
         optional: More columns to read, where the files have them.
@@ -32,8 +36,14 @@ def raw_test_rows(
         raise NormDNNError(f"{export.run.path} has no test rows. {_REMEDY}")
     inputs = export.inputs("test") or export.inputs("train")
     files = [_unchanged(source) for source in inputs]
-    kept = ("row", "label", "weight")
+    kept = ("row", "label", "weight", "score")
     batches = data.held_out_sample("test", _MOST_TEST_ROWS)
+    if data.is_recent("test"):
+        # The export has trained on these rows. The model from before that stands in for it.
+        fields, folder = export.fields, held_out_model(export.run.model)
+        batches = Scorer(
+            load_model(folder, data.fields), data.schema(fields.tasks[0].loss)
+        ).outcomes(batches)
     test = concatenate([{name: b[name] for name in kept if name in b} for b in batches])
 
     def among_test(batch: Batch) -> Batch:
@@ -52,6 +62,33 @@ def raw_test_rows(
                 found = True
                 yield batch
         if found:
+            return
+
+
+def new_rows(export: Export, live: Export, seen: Collection[str]) -> Iterator[Batch]:
+    """The rows of an export's training files that are later than all that the live version saw."""
+    if export.run is None or not live.record:
+        return
+    unseen = [
+        one for one in export.inputs("train") if one["path"] and one["fingerprint"] not in seen
+    ]
+    clock = live.run and EncodedData(live.run.data).summary.clock
+    schema, rows = export.schema, 0
+    for batch in (
+        Log(
+            list(map(_unchanged, unseen)),
+            schema,
+            schema.negative_rate,
+            optional=[c.name for c in live.schema.features],
+        )
+        if unseen
+        else ()
+    ):
+        if clock and "time" in batch.rows:
+            batch = batch.take(np.flatnonzero(batch.rows["time"] > clock.as_of))
+        if batch.cells.num_rows:
+            yield batch
+        if (rows := rows + batch.cells.num_rows) > _MOST_TEST_ROWS:
             return
 
 

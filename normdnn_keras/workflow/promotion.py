@@ -1,7 +1,7 @@
 """Comparing a candidate with the live version, and publishing it if it is fit."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,25 @@ from pydantic import ValidationError
 
 from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.changes import column_faults
 from normdnn_keras.evaluation.logs import Batch, Log
-from normdnn_keras.evaluation.tally import Metrics, Tally
+from normdnn_keras.evaluation.tally import EXACT_ROWS, Metrics, Tally
 from normdnn_keras.fields import Task
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import requested
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.serving.registry.exports import Export, read_record
 from normdnn_keras.serving.registry.serving_folder import RECORD, ServingFolder
+from normdnn_keras.storage.arrays import concatenate
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.workflow import held_out
-from normdnn_keras.workflow.gate import Limits, changed_inputs, objections
+from normdnn_keras.workflow.gate import (
+    Limits,
+    changed_inputs,
+    objections,
+    paired_errors,
+    sudden_fall,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +70,8 @@ def promote(
         and the metrics of the `candidate` and of the version that was `live` before.
 
     Raises:
-        Refused: If it is worse than the live version, miscalibrated or constant.
+        Refused: If it is worse than the live version, miscalibrated or constant, or if its log
+            looks faulty.
     """
     bounds, candidate, serving = _checked(limits), Export.find(run), ServingFolder(to)
     _check_destination(serving.path, candidate)
@@ -70,11 +80,19 @@ def promote(
     _refuse_withdrawn(candidate, serving)
 
     def is_live(version: Path | None) -> bool:
-        return version is not None and Export(version).identity == candidate.identity
+        live = version and Export(version)
+        return bool(
+            live and live.identity == candidate.identity and live.refreshed >= candidate.refreshed
+        )
 
     # Judging takes long, and a rollback must not have to wait for it.
     before = serving.live()
-    comparison = {} if is_live(before) else _judge(candidate, before, data, negative_rate, bounds)
+    if before is not None and Export(before).identity == candidate.identity:
+        # The same weights, with newer statistics at most.
+        earlier = read_record(before, RECORD)
+        comparison = {} if is_live(before) else {n: earlier.get(n) for n in ("candidate", "live")}
+    else:
+        comparison = _judge(candidate, before, data, negative_rate, bounds)
     with serving.locked():
         live = serving.live()
         if live is not None and is_live(live):
@@ -99,10 +117,12 @@ def promote(
 def _judge(
     candidate: Export, live: Path | None, data: Any, negative_rate: float | None, limits: Limits
 ) -> dict[str, Any]:
-    models = {"candidate": LocalModel(candidate.folder)}
+    # Refreshed statistics may hold the labels of the rows that are compared on.
+    models = {"candidate": LocalModel(candidate.unrefreshed().folder)}
     if live is not None:
         try:
-            models["live"] = LocalModel(live)
+            served = Export.served(live).unrefreshed()
+            models["live"] = LocalModel(served.folder)
         except NormDNNError as error:
             raise NormDNNError(
                 f"The live version cannot be compared with. Roll it back or remove it. {error}"
@@ -120,11 +140,28 @@ def _judge(
     else:
         batches = Log(data, candidate.schema, negative_rate, optional=optional)
         _check_unseen(batches, candidate, seen_by_live)
-    comparison, spread = _compare(models, batches, candidate.fields.tasks[0])
-    reasons += objections(comparison["candidate"], comparison.get("live"), spread, limits)
+    comparison, errors, spread = _compare(models, batches, candidate.fields.tasks[0])
+    reasons += objections(comparison["candidate"], comparison.get("live"), errors, spread, limits)
+    if live is not None and not limits.accept_change:
+        faults = list(_log_faults(candidate, served, models["live"], read_record(live, RECORD)))
+        reasons += [f"Its log looks faulty. {fault}" for fault in faults]
+        reasons += ["If the log has really changed, give --accept-change."] * bool(faults)
     if reasons:
         raise Refused(reasons, comparison)
     return comparison
+
+
+def _log_faults(
+    candidate: Export, live: Export, model: LocalModel, record: dict[str, Any]
+) -> Iterator[str]:
+    """Judges the candidate's log by the live version, and beside the live version's log."""
+    batches = held_out.new_rows(candidate, live, record.get("trained_on", []))
+    scored = (batch.rows | {"score": model.predict(batch.cells)} for batch in batches)
+    now = Tally.of(scored, candidate.fields.tasks[0]).metrics()
+    if now["rows"] and record.get("candidate"):
+        yield from sudden_fall(record["candidate"], now)
+    if candidate.run and live.run:
+        yield from column_faults(EncodedData(live.run.data), EncodedData(candidate.run.data))
 
 
 def _interface(schema: DataConfig) -> dict[str, str]:
@@ -138,23 +175,38 @@ def _interface(schema: DataConfig) -> dict[str, str]:
 
 def _compare(
     models: dict[str, LocalModel], batches: Iterable[Batch], task: Task
-) -> tuple[dict[str, Metrics], float]:
-    """Each model's metrics, and the range of the candidate's scores."""
-    tallies = {name: Tally(task) for name in models}
+) -> tuple[dict[str, Metrics], dict[str, float], float]:
+    """Each model's metrics, their differences' errors, and the range of the candidate's scores."""
+    tallies, kept, rows = {name: Tally(task) for name in models}, [], 0
     lowest, highest = np.inf, -np.inf
     for batch in batches:
-        scores = {name: model.predict(batch.cells) for name, model in models.items()}
+        scores = {"candidate": batch.rows["score"]} if "score" in batch.rows else {}
+        scores |= {n: model.predict(batch.cells) for n, model in models.items() if n not in scores}
         for name, tally in tallies.items():
             tally.add(batch.rows | {"score": scores[name]})
+        if (rows := rows + batch.cells.num_rows) <= EXACT_ROWS or not kept:
+            kept.append({name: batch.rows[name] for name in ("label", "weight")} | scores)
         lowest = scores["candidate"].min(initial=lowest)
         highest = scores["candidate"].max(initial=highest)
-    return {name: tally.metrics() for name, tally in tallies.items()}, float(highest - lowest)
+    sample = concatenate(kept)
+    errors = (
+        paired_errors(sample, task.is_binary) if "live" in models and sample["weight"].any() else {}
+    )
+    errors = {name: error * (len(sample["label"]) / rows) ** 0.5 for name, error in errors.items()}
+    return (
+        {name: tally.metrics() for name, tally in tallies.items()},
+        errors,
+        float(highest - lowest),
+    )
 
 
 def _refuse_withdrawn(candidate: Export, serving: ServingFolder) -> None:
     """A job that is run again must not undo a rollback."""
+    is_live = (live := serving.live()) and Export(live).identity == candidate.identity
     for folder in serving.withdrawn().values():
-        if Export(folder).identity == candidate.identity:
+        # While a model is live, only the withdrawn refreshes of it stay out.
+        is_same = not is_live or Export(folder).refreshed == candidate.refreshed
+        if is_same and Export(folder).identity == candidate.identity:
             raise Refused([f"It was rolled back. To allow it again, delete {folder}."], {})
 
 

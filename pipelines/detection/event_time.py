@@ -8,7 +8,8 @@ from normdnn_keras.pipelines.features import timestamps
 
 _OTHER_DATES = """release released birth birthday dob born signup signed
 register registered registration join joined publish published publication upload uploaded launch
-launched install installed expire expires expiry expiration since first last until end opened founded"""
+launched install installed expire expires expiry expiration
+since first last until end opened founded"""
 _EVENTS = "event impression shown served request view log"
 _OF_ONE_MOMENT = (
     "impression imp request req session event page search query auction day date hour week"
@@ -69,4 +70,4 @@ def _determines(entity: Values, date: Values) -> bool:
     one_of_them = np.zeros(len(entity.tokens), dates.dtype)
     one_of_them[owner] = dates
     again = len(owner) - len(np.unique(owner))
-    return again >= len(owner) / 5 and np.count_nonzero(one_of_them[owner] != dates) <= 0.02 * again
+    return again >= len(owner) / 5 and int((one_of_them[owner] != dates).sum()) <= 0.02 * again

@@ -21,7 +21,7 @@ class Number(Feature):
     """Its cells are float32, and NaN is missing. What it fits is its `bucket_edges`."""
 
     dtype = "float32"
-    example = 1.0
+    example: Any = 1.0
 
     @property
     def token_fields(self) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.jobs.staging import StagedBlock, StagedLog, read
 from normdnn_keras.pipelines.readers import Source
 from normdnn_keras.pipelines.splits import SKIPPED, SPLITS, Split, draw
-from normdnn_keras.storage.arrays import concatenate, read_arrays, write_arrays
+from normdnn_keras.storage.arrays import concatenate, read_arrays, select, write_arrays
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
@@ -149,10 +149,11 @@ def _write_profile(log: StagedLog, path: Path) -> None:
         start = max(np.nanmax(b.time, initial=start) for _, b in log.blocks() if b.time is not None)
         start -= max(24 * HOUR, log.clock.interval)
 
+    def order(block: StagedBlock) -> np.ndarray:
+        return block.row if block.time is None else block.time
+
     def latest(block: StagedBlock) -> np.ndarray:
-        return (block.split != SKIPPED) & ~(
-            (block.row if block.time is None else block.time) <= start
-        )
+        return (block.split != SKIPPED) & ~(order(block) <= start)
 
     most = min(_PROFILE_ROWS, _PROFILE_CELLS // len(log.config.features))
     share, parts = most / max(1, sum(latest(block).sum() for _, block in log.blocks())), []
@@ -162,8 +163,9 @@ def _write_profile(log: StagedLog, path: Path) -> None:
             x.take(chosen).dictionary_decode().dictionary_encode() for x in block.cells.values()
         )
         keys = np.stack([repeats.cell_keys(x) for x in cells], axis=1)
-        parts.append({"keys": keys, "label": block.label[chosen]})
-    write_arrays(path, concatenate(parts))
+        parts.append({"keys": keys, "label": block.label[chosen], "order": order(block)[chosen]})
+    rows = concatenate(parts)
+    write_arrays(path, select(rows, np.argsort(rows["order"], kind="stable")))
 
 
 def _write_sample(log: StagedLog, path: Path) -> None:

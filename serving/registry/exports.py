@@ -1,6 +1,7 @@
 """Finding the export that a user means, and what it records of itself."""
 
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +45,25 @@ class Export:
             )
         return found if found._is_current() else cls(path)
 
+    @classmethod
+    def served(cls, version: Path) -> "Export":
+        """A version in a serving folder, with its run if that still holds the same model."""
+        path = version / EXTRAS / "run.txt"
+        name = os.fsdecode(path.read_bytes().removesuffix(b"\n")) if path.exists() else ""
+        found = cls(version, RunFolder(name) if name else None)
+        return found if found._is_current() else cls(version)
+
+    def unrefreshed(self) -> "Export":
+        """The same model with the statistics of its training, if its run still has that version."""
+        versions = list_versions(self.run.export).values() if self.run and self.refreshed else ()
+        others = (Export(folder, self.run) for folder in versions)
+        return next((x for x in others if x.identity == self.identity and not x.refreshed), self)
+
+    @property
+    def refreshed(self) -> int:
+        """Grows with each refresh of the statistics, from 0."""
+        return int(self.record.get("refreshed", 0))
+
     @cached_property
     def record(self) -> dict[str, Any]:
         """`export.json`, which a model from elsewhere lacks."""
@@ -60,10 +80,12 @@ class Export:
 
     @cached_property
     def identity(self) -> str:
-        """The same for every copy of the model. The index holds a checksum of each weight."""
+        """The same for every copy and refresh of the model. The index holds its checksums."""
         index = self.folder / "variables" / "variables.index"
         return fingerprint(
-            self.record.get("key"), index.read_bytes().hex() if index.exists() else ""
+            self.record.get("key"),
+            self.record.get("model_digest"),
+            index.read_bytes().hex() if index.exists() else "",
         )
 
     def inputs(self, split: str) -> list[dict[str, str]]:

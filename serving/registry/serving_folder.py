@@ -10,6 +10,7 @@ import logging
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,10 +77,20 @@ class ServingFolder:
         self._rename(version, _WITHDRAWN + version.name)
 
     def prune(self, keep: int) -> None:
-        """Deletes what `publish` wrote, but for the newest `keep` and as many withdrawn ones."""
+        """Deletes what `publish` wrote, but for the newest `keep` live and withdrawn models.
+
+        A model that was refreshed keeps its two newest versions.
+        """
         for versions in (list_versions(self.path), self.withdrawn()):
-            for number, path in list(versions.items())[keep:]:
-                if not path.is_symlink() and read_record(path, RECORD).get("version") == number:
+            seen: Counter[str] = Counter()
+            for number, path in versions.items():
+                seen[model := Export(path).identity] += 1
+                is_old = list(seen).index(model) >= keep or seen[model] > 2
+                if (
+                    is_old
+                    and not path.is_symlink()
+                    and read_record(path, RECORD).get("version") == number
+                ):
                     # A half-deleted version must never be one to roll back to.
                     remove(self._rename(path, self._partial.name))
                     logger.info("Deleted %s", path)
