@@ -113,6 +113,12 @@ class EncodedData(DataFolder):
         """Whether a held-out split is a period of the log, which the last pass trains on."""
         return any(path.stem.endswith(split) for path in self._files(RECENT))
 
+    def covers_a_period(self, split: Split) -> bool:
+        """Whether a split that is held out by time has seen served statistics age all the way."""
+        times = [read_arrays(path)["time"] for path in self._files(split)]
+        span = max(map(np.max, times)) - min(map(np.min, times))
+        return bool(span >= 0.8 * 3600 * self.summary.preprocess.refresh_hours)
+
     def last_pass(self) -> "EncodedData | None":
         """The data whose training rows are the held-out periods, and as many earlier rows."""
         share = min(1, self._size(RECENT) / self.training_rows)

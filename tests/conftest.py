@@ -19,7 +19,17 @@ def log_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained_run(tmp_path_factory, log_file):
-    """A small finished run with context columns. Copy it before changing it."""
+    """A small finished run with context columns, split at random. Copy it before changing it."""
     folder = tmp_path_factory.mktemp("trained") / "run"
+    normdnn_keras.run(
+        log_file, folder, label="click", context=CONTEXT, settings=SMALL, split="random"
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def timed_run(tmp_path_factory, log_file):
+    """The same by default settings: split by time, with point-in-time statistics."""
+    folder = tmp_path_factory.mktemp("timed") / "run"
     normdnn_keras.run(log_file, folder, label="click", context=CONTEXT, settings=SMALL)
     return folder

@@ -11,6 +11,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import feature
 from normdnn_keras.storage.arrays import concatenate
 from normdnn_keras.training import History, load_model
+from normdnn_keras.workflow.generated import click_log
 
 CONTEXT = ("time", "user_id", "device", "site")
 SMALL = {"model.hidden": [32, 16], "train.epochs": 2, "train.batch_size": 200}
@@ -27,8 +28,15 @@ def normdnn(*words, **keywords):
     return subprocess.run(command, capture_output=True, text=True, check=False, **keywords)
 
 
-def encoded(data, folder, **arguments):
-    return EncodedData(normdnn_keras.preprocess(data, folder, **arguments))
+def encoded(data, folder, split="random", **arguments):
+    return EncodedData(normdnn_keras.preprocess(data, folder, split=split, **arguments))
+
+
+def on_day(day, rows=6000, seed=None):
+    """One day of the generated world, after the week that `click_log` covers."""
+    log = click_log(rows, seed=100 + day if seed is None else seed)
+    seconds = np.sort(np.random.default_rng(day).integers(86_400, size=rows)) + day * 86_400
+    return log.assign(time=np.datetime_as_string(np.datetime64("2026-01-12T00:00:00") + seconds))
 
 
 def all_rows(data, split):

@@ -16,8 +16,8 @@ from normdnn_keras.storage.arrays import Arrays
 SHIFT, MISSING_CHANGE, UNSEEN_RISE, LABEL_CHANGE = 0.25, 0.05, 0.1, 0.2
 """Past these, and past what chance explains, a difference is an alert."""
 
-_TURNOVER = 0.2
-"""With more rare or unseen ids than this, the known ones' shares change by nature."""
+_RARELY_KNOWN, _FEW_IDS = 0.5, 100
+"""Past that share of unknown cells or that many ids, a field's shares change by nature."""
 
 _ERRORS = 3
 _SAMPLE_ROWS = 200_000
@@ -120,7 +120,8 @@ class Reference:
             yield f"The {what} went from {before:.4g} to {after:.4g}."
 
     def _field_alerts(self, fields: list[dict[str, Any]], new: Profile) -> Iterator[str]:
-        config = self._data.summary.data
+        config, is_timed = self._data.summary.data, self._data.summary.clock is not None
+        sizes = {field.name: field.size for field in self._data.fields}
         judged = id_fields(config) | {c.name for c in config.features if c.role == "number"}
 
         def exceeds(change: float, pair: list[float], most: float, base: Profile) -> bool:
@@ -129,16 +130,19 @@ class Reference:
 
         for field in fields:
             name, (before, after) = field["field"], field["missing"]
-            if exceeds(abs(after - before), field["missing"], MISSING_CHANGE, self._training):
+            most = MISSING_CHANGE + before * (1 - before) / 2
+            if exceeds(abs(after - before), field["missing"], most, self._training):
                 yield f"{name!r}: the missing share went from {before:.1%} to {after:.1%}."
             if name not in judged:
                 continue
             before, after = pair = field["unseen"] or [0, 0]
             # In time, ids come and go. Where most are new anyway, more new ones are no news.
-            most = UNSEEN_RISE if self._data.summary.clock is None else (1 - before) / 2 + before
+            most = UNSEEN_RISE if not is_timed else (1 - before) / 2 + before
             if exceeds(after - before, pair, most, self._valid):
                 yield f"{name!r}: the rare or unseen share went from {before:.1%} to {after:.1%}."
-            if (field["shift"] or 0) > SHIFT and max(pair) < _TURNOVER:
+            turns_over = is_timed and field["unseen"] and sizes[name] > _FEW_IDS
+            is_usual = max(*pair, *field["missing"]) < _RARELY_KNOWN and not turns_over
+            if (field["shift"] or 0) > SHIFT and is_usual:
                 yield f"{name!r}: its values have shifted, with an index of {field['shift']:.2f}."
 
 

@@ -48,5 +48,5 @@ def importance(
 def column_slots(data: EncodedData) -> Iterator[tuple[str, dict[str, slice]]]:
     """Each feature, and where its fields stand in the model's inputs."""
     for one in encoded(data.summary.data):
-        own = [data.fields.slots[name] for name in one.token_fields or [one.name]]
+        own = [data.fields.slots[name] for name in one.field_names]
         yield one.name, {m: slice(own[0][m].start, own[-1][m].stop) for m in own[0]}

@@ -7,7 +7,7 @@ from normdnn_keras.pipelines.dataset import Summary
 def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     """Long runs improve slowly, and on a small log the scores are noisy and waiting is cheap.
 
-    A warm start, whose counts hold more rows than its log, begins near its best and does not wait.
+    A warm start begins near its best, and does not wait.
     """
     rows = data.splits["train"].rows
     epochs = (

@@ -24,6 +24,7 @@ from normdnn_keras.training.defaults import fitted_to
 from normdnn_keras.training.learner import Learner, default_strategy
 from normdnn_keras.training.loop import History, Training
 from normdnn_keras.training.saving import save_model
+from normdnn_keras.training.stand_ins import StandIns
 from normdnn_keras.training.stream import Stream
 from normdnn_keras.training.warm_start import OPTIMIZER_FILE, WarmStart
 
@@ -100,8 +101,16 @@ def fit(
         save_model(network, fields, folder / EVALUATED_FOLDER, traced=not model.is_built_in)
         logger.info("Training on the held-out periods too")
         training.last_pass(recent)
-        latest = (data.held_out_sample(split) for split in SPLITS[1:] if data.is_recent(split))
-        _refit_bias(bias, scorer, [(chain(*latest), 0.05)])
+        # The hours of a day differ, so a few of them must not set the level for all.
+        periods = [data.held_out_sample(split) for split in SPLITS[1:] if data.is_recent(split)]
+        if not all(map(data.covers_a_period, filter(data.is_recent, SPLITS[1:]))):
+            periods.append(iter([data.training_sample(500_000)]))
+        kept = (*fields.widths, "label", "weight")
+        rows_of = ({name: x[name] for name in kept if name in x} for x in chain(*periods))
+        _refit_bias(bias, scorer, [(rows_of, 0.05)])
+    if train.stand_in_rate and train.epochs:
+        latest = data.held_out_sample("test" if data.is_recent("test") else "valid", 4096)
+        StandIns(data).calibrate(network, fields, concatenate(list(latest)))
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
         save_model(network, fields, folder, traced=not model.is_built_in)

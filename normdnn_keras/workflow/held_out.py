@@ -65,6 +65,12 @@ def raw_test_rows(
             return
 
 
+def is_part_of_a_period(export: Export) -> bool:
+    """Whether the run's test rows are its log's last few hours."""
+    data = EncodedData(export.run.data) if export.run else None
+    return bool(data and data.is_recent("test") and not data.covers_a_period("test"))
+
+
 def new_rows(export: Export, live: Export, seen: Collection[str]) -> Iterator[Batch]:
     """The rows of an export's training files that are later than all that the live version saw."""
     if export.run is None or not live.record:

@@ -141,6 +141,9 @@ def _judge(
         batches = Log(data, candidate.schema, negative_rate, optional=optional)
         _check_unseen(batches, candidate, seen_by_live)
     comparison, errors, spread = _compare(models, batches, candidate.fields.tasks[0])
+    if data is None and held_out.is_part_of_a_period(candidate):
+        # A model is calibrated for a whole day, and not for each of its hours.
+        limits = limits.model_copy(update={"max_miscalibration": 3 * limits.max_miscalibration})
     reasons += objections(comparison["candidate"], comparison.get("live"), errors, spread, limits)
     if live is not None and not limits.accept_change:
         faults = list(_log_faults(candidate, served, models["live"], read_record(live, RECORD)))

@@ -7,8 +7,8 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.workflow.settings import resolve
 
-_TRAINING = {"epochs": 1, "learning_rate": 3e-4}
-"""One gentle pass. More of them fit the day's own validation rows, and forget the days before."""
+_TRAINING = {"epochs": 3}
+"""A model that starts near its best needs few passes."""
 
 _FREE_MODEL_OPTIONS = ("dropout", "pooling_dropout")
 _FIXED = (
@@ -67,7 +67,7 @@ def inherit(stated: Stated, out: Path | str) -> Stated:
     before["data"]["drop"] = [name for name in before["data"]["drop"] if name not in added]
     before["data"]["context"] = [name for name in before["data"]["context"] if name in now_used]
     before["data"]["pairs"] = None
-    # With other columns the dense layers start anew, and need more than a gentle pass.
+    # With other columns the dense layers start anew, and need their usual time.
     before["train"] = _TRAINING if now_used == used else {}
     before["train"] = before["train"] | {
         k: v for k, v in chosen.get("train", {}).items() if k not in own

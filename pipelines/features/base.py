@@ -100,6 +100,10 @@ class Feature:
     def from_example(self, parsed: Any) -> Tensor:
         return parsed
 
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return self.token_fields or (self.name,)
+
     # The Arrow side
 
     def convert(self, array: pa.Array) -> Converted:

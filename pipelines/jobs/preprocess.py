@@ -124,12 +124,13 @@ def _checked(
 def _with_earlier(
     summary: Summary, analysis: Analysis, earlier: EncodedData, paths: DataFolder
 ) -> Summary:
-    """Adds a warm start's replayed rows, if their negatives were sampled as the new ones are."""
+    """Adds a warm start's replayed rows, if they were sampled and refreshed as the new ones are."""
     old, new = earlier.summary.splits["train"], summary.splits["train"]
     update: dict[str, Any] = {
         "digests": (earlier.summary.digests + summary.digests)[-_MOST_DIGESTS:]
     }
-    if old.negative_rate == new.negative_rate:
+    intervals = {one.clock and one.clock.interval for one in (earlier.summary, summary)}
+    if old.negative_rate == new.negative_rate and len(intervals) == 1:
         weighted = "weight" in read_arrays(next((paths.shards / "train").iterdir()))
         update["replayed"] = write_replay(
             earlier,

@@ -21,7 +21,18 @@ from tests.support import CONTEXT, SMALL, all_rows, as_options, model_of, normdn
 
 
 def run_words(log_file, out, *more):
-    words = ["run", log_file, "--out", out, "--label", "click", "--context", ",".join(CONTEXT)]
+    words = [
+        "run",
+        log_file,
+        "--out",
+        out,
+        "--label",
+        "click",
+        "--split",
+        "random",
+        "--context",
+        ",".join(CONTEXT),
+    ]
     return [*map(str, words), *as_options(SMALL), *more]
 
 
@@ -78,7 +89,21 @@ def test_every_way_to_score_agrees_once_the_export_stands_alone(run, log_file, t
 
 
 def test_the_stages_one_by_one_from_inits_config_equal_run(trained_run, log_file, tmp_path, capsys):
-    assert main(["init", str(log_file), "--label", "click", "--context", ",".join(CONTEXT)]) == 0
+    assert (
+        main(
+            [
+                "init",
+                str(log_file),
+                "--label",
+                "click",
+                "--split",
+                "random",
+                "--context",
+                ",".join(CONTEXT),
+            ]
+        )
+        == 0
+    )
     printed = capsys.readouterr().out
     assert all(column["reason"] for column in yaml.safe_load(printed)["data"]["columns"])
     (tmp_path / "config.yaml").write_text(printed)

@@ -37,6 +37,11 @@ COLUMNS = {
         TIMES,
         padded(st.sampled_from(TIMES) | MARKER),
     ),
+    "born": (
+        {"role": "age"},
+        TIMES[2:],
+        padded(st.sampled_from(TIMES[2:]) | st.just(b"9999-12-31")),
+    ),
     "viewed": (
         {"role": "multi", "separator": "/", "table": "items"},
         [b"b/12", b"12/12/-1", b""],
@@ -54,6 +59,7 @@ COLUMNS = {
 SETTINGS = {
     "data.columns": [{"name": name} | own for name, (own, _, _) in COLUMNS.items()],
     "data.missing_values": MISSING,
+    "data.time": "when",
     "data.pairs": [["word", "item"]],
 }
 

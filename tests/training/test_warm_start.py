@@ -75,7 +75,7 @@ def test_stale_tokens_expire(trained_run, next_day, tmp_path):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"drop": "bid"}, "columns differ .* 'bid'"),
+        ({"split": "time"}, "time"),
         ({"context": ["site"]}, "columns differ"),
         ({"label": "bought"}, "cannot change data.label"),
         ({"model": "deepfm"}, "cannot warm-start a deepfm"),
