@@ -10,11 +10,8 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     A warm start begins near its best, and does not wait.
     """
     rows = data.splits["train"].rows
-    epochs = (
-        min(8, 200_000 / rows)
-        if data.counted_rows <= sum(s.rows for s in data.splits.values()) and not data.replayed
-        else 0
-    )
+    is_warm = data.counted_rows > sum(split.rows for split in data.splits.values()) + 1
+    epochs = 0 if is_warm else min(8, 200_000 / rows)
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
 
 

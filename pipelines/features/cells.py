@@ -38,7 +38,8 @@ def aliases(missing_values: Sequence[str]) -> dict[bytes, bytes]:
     """Whole tokens that stand for another. Booleans are 1 and 0, as TFRecord has to spell them."""
     booleans = dict.fromkeys((b"true", b"True", b"TRUE"), b"1")
     booleans |= dict.fromkeys((b"false", b"False", b"FALSE"), b"0")
-    return booleans | dict.fromkeys(markers(missing_values), b"")
+    missing = dict.fromkeys(markers(missing_values), b"")
+    return {text: missing.get(digit, digit) for text, digit in booleans.items()} | missing
 
 
 def markers(missing_values: Sequence[str]) -> list[bytes]:

@@ -96,7 +96,7 @@ def test_vocabularies_keep_the_commonest_tokens(tmp_path):
 
 def test_a_split_by_time_holds_out_the_latest_rows(tmp_path):
     log = click_log(2000).sample(frac=1, random_state=0)
-    data = encoded(log, tmp_path, settings={"data.time": "time"})
+    data = encoded(log, tmp_path, split="time", settings={"preprocess.refresh_hours": 1})
     train, valid, test = (log["time"].iloc[all_rows(data, split)["row"]] for split in SPLITS)
     assert train.max() < valid.min() <= valid.max() < test.min()
     assert (len(valid), len(test)) == (200, 200)

@@ -31,7 +31,7 @@ def timed(log, folder, **more):
 
 
 def every_row(data):
-    rows = concatenate([all_rows(data, split) for split in ("train", "valid", "test")])
+    rows = concatenate([all_rows(data, split) for split in ("test", "valid", "train")])
     return {name: x[np.argsort(rows["row"])] for name, x in rows.items()}
 
 
