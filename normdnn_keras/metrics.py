@@ -42,7 +42,7 @@ def weight_below(weights: np.ndarray) -> np.ndarray:
 def log_losses(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each row's negative log-likelihood, with scores kept 1e-7 away from 0 and 1."""
     scores = scores.astype(np.float64).clip(SMALLEST, 1 - SMALLEST)
-    return -np.log(np.where(labels > 0, scores, 1 - scores))
+    return -(labels * np.log(scores) + (1 - labels) * np.log(1 - scores))
 
 
 def squared_errors(targets: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,25 +1,22 @@
-"""Scoring the pieces of a log, and the CSV file of scores with the user's key columns."""
+"""Scoring the pieces of a log, with the user's key columns beside the scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines import readers
+from normdnn_keras.pipelines import coverage, readers
 from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.readers import names
-from normdnn_keras.pipelines.readers.delimited import Delimited
 from normdnn_keras.pipelines.readers.reading import read_rows
+from normdnn_keras.pipelines.score_writers import SCORE, as_text
 
-SCORE = "ctr"
-
-Block = tuple[pa.RecordBatch, list[pa.Array]]
+Block = tuple[pa.RecordBatch, dict[str, pa.Array]]
 """Some rows' features, and their keys."""
 
 
@@ -30,55 +27,93 @@ class Model(Protocol):
 
     def predict(self, data: Any) -> np.ndarray: ...
 
+    def ids(self, data: Any) -> np.ndarray: ...
+
+    def known(self) -> dict[str, coverage.Known]: ...
+
 
 @dataclass(frozen=True)
 class Task:
-    """A piece to score. `keys` are the source's own names for the columns to carry."""
+    """A piece to score.
+
+    Attributes:
+        keys: The columns to carry, and the source's own names for them.
+        typed: Those that every source declares alike, and so keep their type. Others are text.
+    """
 
     piece: readers.Piece
     config: DataConfig
-    keys: tuple[str, ...]
+    keys: dict[str, str]
+    typed: frozenset[str]
 
     def blocks(self) -> Iterator[Block]:
         """Every row, in order. A malformed one is an error."""
-        chunks = self._key_chunks()
-        held = pa.table({name: pa.array([], pa.binary()) for name in self.keys})
+        chunks, held = self._key_chunks(), pa.table({})
         for block in readers.read(self.piece, self.config, labelled=False):
             count = block.features.num_rows
             while self.keys and held.num_rows < count:
-                held = pa.concat_tables([held, next(chunks)])
+                held = pa.concat_tables([held, next(chunks)]) if held else next(chunks)
             if count:
-                yield block.features, [key[:count].combine_chunks() for key in held.columns]
+                yield block.features, {key: held[key][:count].combine_chunks() for key in self.keys}
                 held = held.slice(count)
 
     def _key_chunks(self) -> Iterator[pa.Table]:
         """A reading of its own, because a key may also be a feature, whose cells are rewritten."""
-        piece = self.piece
-        if isinstance(piece.layout, Delimited):
-            piece = replace(piece, layout=replace(piece.layout, marks={}, respelled=frozenset()))
-        for rows in read_rows(piece, {key: Column(name=key, role="category") for key in self.keys}):
-            yield pa.table({key: _as_written(key, rows.table[key]) for key in self.keys})
+        wanted = {name: Column(name=name, role="category") for name in self.keys.values()}
+        for rows in read_rows(self.piece, wanted):
+            yield pa.table({key: self._key(key, rows.table[n]) for key, n in self.keys.items()})
+
+    def _key(self, key: str, values: pa.ChunkedArray) -> pa.Array:
+        array = cells.to_arrow(values)
+        if pa.types.is_nested(array.type):
+            raise NormDNNError(
+                f"The key column {key!r} holds values of type {array.type}, not keys."
+            )
+        if key not in self.typed:
+            return as_text(array).view(pa.string())
+        return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
-def plan(sources: Sequence[readers.Source], config: DataConfig, keys: Sequence[str]) -> list[Task]:
+def scored(block: Block, model: Model) -> pa.RecordBatch:
+    """A block's keys, and then its scores."""
+    features, keys = block
+    return pa.record_batch(keys | {SCORE: model.predict(features)})
+
+
+def plan(
+    sources: Sequence[readers.Source],
+    config: DataConfig,
+    keys: Sequence[str],
+    model: Model,
+    accept: Collection[str],
+) -> list[Task]:
     """Checks every source's columns, and cuts the log into tasks in input order."""
-    tasks = []
+    known = {name: one for name, one in model.known().items() if name not in accept}
+    planned, types = [], {key: set[pa.DataType | None]() for key in keys}
     for source in sources:
-        for piece in readers.plan(source, config, labelled=False):
-            bound = names.bind(keys, piece.layout.names)
-            if absent := [key for key in keys if key not in bound]:
-                raise names.absent(source.name, "key column", absent[0], piece.layout.names)
-            tasks.append(Task(piece, config, tuple(bound[key] for key in keys)))
-    return tasks
+        if not (pieces := readers.plan(source, config, labelled=False)):
+            continue
+        bound = names.bind(keys, pieces[0].names)
+        if absent := [key for key in keys if key not in bound]:
+            raise names.absent(source.name, "key column", absent[0], pieces[0].names)
+        for key, name in bound.items():
+            types[key].add(pieces[0].layout.types.get(name))
+        if known:
+            coverage.check(source.name, known, _samples(pieces, config, model))
+        planned += [(piece, bound) for piece in pieces]
+    typed = frozenset(key for key in keys if len(types[key]) == 1 and None not in types[key])
+    return [Task(piece, config, bound, typed) for piece, bound in planned]
 
 
-def write_header(file: IO[bytes], keys: Sequence[str]) -> None:
-    _write_lines(file, [cells.from_objects([name]) for name in (*keys, SCORE)])
-
-
-def write_scores(file: IO[bytes], keys: Sequence[pa.Array], scores: np.ndarray) -> None:
-    """A line for each score, in the fewest digits that give the same float32 back."""
-    _write_lines(file, [*keys, pa.array(scores).cast(pa.string()).view(pa.binary())])
+def _samples(
+    pieces: Sequence[readers.Piece], config: DataConfig, model: Model
+) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+    """Some cells of each block, and their ids."""
+    for piece in pieces:
+        for block in readers.read(replace(piece, block_rows=4096), config, labelled=False):
+            if (rows := block.features.num_rows) >= coverage.LEAST_ROWS:
+                sample = block.features.take(np.arange(0, rows, -(-rows // coverage.JUDGED_ROWS)))
+                yield sample, model.ids(sample)
 
 
 def check_output(path: Path | str | None, sources: Sequence[readers.Source], what: str) -> None:
@@ -92,32 +127,3 @@ def check_output(path: Path | str | None, sources: Sequence[readers.Source], wha
         raise NormDNNError(f"{out} is not a regular file. Give a file's name for {what}.")
     if out.resolve() in {Path(source.name).resolve() for source in sources}:
         raise NormDNNError(f"{out} is one of the input files. Write {what} to another.")
-
-
-def _as_written(name: str, values: pa.ChunkedArray) -> pa.Array:
-    array = cells.to_arrow(values)
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    if pa.types.is_nested(array.type):
-        raise NormDNNError(f"The key column {name!r} holds values of type {array.type}, not keys.")
-    if pa.types.is_primitive(array.type) or pa.types.is_decimal(array.type):
-        array = array.cast(pa.string())
-    return array.cast(pa.binary()).fill_null(b"")
-
-
-def _write_lines(file: IO[bytes], columns: Sequence[pa.Array]) -> None:
-    """Arrow's CSV writer would quote all text, and refuse bytes that are not UTF-8."""
-    *keys, last = columns
-    last = pc.binary_join_element_wise(last, b"", b"\n")
-    lines = pc.binary_join_element_wise(*map(_quoted, keys), last, b",")
-    file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
-
-
-def _quoted(text: pa.Array) -> pa.Array:
-    special = cells.matches(text, r'[",\r\n]')
-    if not special.any():
-        return text
-    quoted = pc.binary_join_element_wise(b'"', pc.replace_substring(text, '"', '""'), b'"', b"")
-    return pc.if_else(special, quoted, text)

@@ -1,10 +1,11 @@
 """A user's rows to a model's inputs, for the client and the local model alike."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from pydantic import ValidationError
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.coverage import Known
 from normdnn_keras.pipelines.features import Feature, requested
 from normdnn_keras.pipelines.features.cells import to_arrow
+from normdnn_keras.pipelines.readers.names import bind
 from normdnn_keras.serving import tensors
 
 logger = logging.getLogger(__name__)
 
-DEFAULT, RANK, SCHEMA = "serving_default", "rank", "schema"
+DEFAULT, RANK, SCHEMA, KNOWN = "serving_default", "rank", "schema", "known"
 SCHEMA_INPUTS = {"inputs": pa.array([b""])}
-"""What the `schema` signature is called with."""
+"""What the `schema` and `known` signatures are called with."""
 
 _SINGLE = (str, bytes, pa.Scalar)
 
@@ -55,6 +58,10 @@ def join_scores(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts) if parts else np.empty(0, np.float32)
 
 
+def read_known(answer: bytes) -> dict[str, Known]:
+    return {name: Known(*values) for name, values in json.loads(answer).items()}
+
+
 class ModelInputs:
     """What a model takes, and how users' values become that.
 
@@ -75,7 +82,7 @@ class ModelInputs:
         if "ctr" not in outputs and len(outputs) != 1:
             raise NormDNNError(f"The model has the outputs {outputs}, and none is called 'ctr'.")
         self._output = "ctr" if "ctr" in outputs else outputs[0]
-        self._schema = schema
+        self._schema, self.tells_known = schema, KNOWN in signatures
         self._ranks = schema is not None and RANK in signatures
         self._reported: set[str] = set()
 
@@ -112,6 +119,10 @@ class ModelInputs:
         self._check_absent(values, data, rows=rows)
         return Request(DEFAULT, self._output, rows, self._cells(values, self._columns, rows))
 
+    def ids(self, data: Data) -> Request:
+        """The request for each row's ids, as the network gets them."""
+        return replace(self.predict(data), signature="encode", output="ids")
+
     def rank(self, context: Data, candidates: Data) -> Request:
         """The request that scores candidates in one context. A candidate's own column wins."""
         values, rows = self._pick(candidates)
@@ -139,18 +150,26 @@ class ModelInputs:
 
     def _pick(self, data: Data) -> tuple[dict[str, Any], int]:
         """The model's columns among the data's, and the number of rows."""
+        if getattr(data, "ndim", None) == 1 and hasattr(data, "items"):
+            data = [dict(data.items())]  # A pandas series is one row.
         names = _names(data)
-        known = [name for name in names if name in self._columns]
-        if len(set(known)) < len(known):
-            twice = next(name for name in known if known.count(name) > 1)
-            raise NormDNNError(f"The data has two columns called {twice!r}. Rename or drop one.")
+        known = self._bind(names)
+        if len(set(names)) < len(names):
+            for twice in (name for name in known.values() if names.count(name) > 1):
+                raise NormDNNError(
+                    f"The data has two columns called {twice!r}. Rename or drop one."
+                )
         if isinstance(data, list | tuple):
+            # Each row may spell the names in its own way.
+            if self._bind(list(set(names) - self._columns.keys())):
+                bind_row = cache(self._bind)
+                data = [{n: row[own] for n, own in bind_row(tuple(row)).items()} for row in data]
             return {name: [row.get(name) for row in data] for name in known}, len(data)
         if not isinstance(data, Mapping):
-            return {name: _bare(data[name]) for name in known}, len(data)
-        lengths = {name: _length(data[name]) for name in known or names}
+            return {name: _bare(data[own]) for name, own in known.items()}, len(data)
+        lengths = {name: _length(data[name]) for name in known.values() or names}
         if set(lengths.values()) == {None}:
-            return {name: [data[name]] for name in known}, 1
+            return {name: [data[own]] for name, own in known.items()}, 1
         if len(set(lengths.values())) > 1:
             examples = {length: name for name, length in lengths.items()}
             found = ", ".join(
@@ -161,25 +180,23 @@ class ModelInputs:
                 f"The columns differ in length: {found}. Give each a value for every row, "
                 "or pass a list of dicts."
             )
-        return {name: data[name] for name in known}, next(iter(lengths.values()), 0) or 0
+        rows = next(iter(lengths.values()), 0) or 0
+        return {name: data[own] for name, own in known.items()}, rows
+
+    def _bind(self, names: Sequence[Any]) -> dict[str, str]:
+        """The data's name for each of the model's columns that it has, found as in a file."""
+        found = {name: name for name in names if name in self._columns}
+        if len(found) in (len(names), len(self._columns)):
+            return found
+        text = [name for name in names if isinstance(name, str)]
+        return bind(self._columns, text, [column.name for column in self.config.columns])
 
     def _check_absent(self, found: Mapping[str, Any], *sources: Data, rows: int) -> None:
         """An absent column is missing in every row, unless it looks like a mistake."""
         if len(found) == len(self._columns) or not rows:
             return
         absent = [name for name in self._columns if name not in found]
-        others = {
-            str(name).strip().casefold(): name
-            for source in sources
-            for name in _names(source)
-            if name not in self._columns
-        }
-        for name in absent:
-            if (near := others.get(name.strip().casefold())) is not None:
-                raise NormDNNError(
-                    f"The model reads {name!r}, and the data has {near!r}. Rename that column."
-                )
-        if others and not found:
+        if not found and any(map(_names, sources)):
             raise NormDNNError(f"The data has none of the model's columns: {_some(absent)}.")
         if not self._reported.issuperset(absent):
             self._reported.update(absent)
@@ -187,7 +204,7 @@ class ModelInputs:
 
     def _cells(self, values: Mapping[str, Any], names: Any, rows: int) -> dict[str, pa.Array]:
         cells, few = {}, rows <= 4096
-        alike: defaultdict[tuple[str, pa.DataType], dict[str, pa.Array]] = defaultdict(dict)
+        alike: defaultdict[tuple[Any, ...], dict[str, pa.Array]] = defaultdict(dict)
         for name in names:
             feature = self._columns[name]
             role = feature.column.role
@@ -199,7 +216,7 @@ class ModelInputs:
             elif self._dtypes[name] not in (tensors.DT_STRING, tensors.DT_FLOAT):
                 cells[name] = self._exact(name, array)
             elif few and role in ("category", "number") and pa.types.is_primitive(kind):
-                alike[role, kind][name] = array
+                alike[role, feature.column.format, kind][name] = array
             else:
                 cells[name] = feature.to_cells(array)
         for arrays in alike.values():

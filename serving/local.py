@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,17 @@ import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.coverage import Known
 from normdnn_keras.serving import protos, tensors
 from normdnn_keras.serving.inputs import (
+    KNOWN,
     SCHEMA,
     SCHEMA_INPUTS,
     Data,
     ModelInputs,
     Request,
     join_scores,
+    read_known,
 )
 from normdnn_keras.serving.registry.versions import require_versions
 from normdnn_keras.serving.session import ModelSession, describe
@@ -62,7 +64,13 @@ class LocalModel:
 
     def ids(self, data: Data) -> np.ndarray:
         """Each row's ids, as the network gets them."""
-        return self.score(replace(self._inputs.predict(data), signature="encode", output="ids"))
+        return self.score(self._inputs.ids(data))
+
+    def known(self) -> dict[str, Known]:
+        """The columns that the model knew well, if its export records them."""
+        if not self._inputs.tells_known:
+            return {}
+        return read_known(self._run(KNOWN, SCHEMA_INPUTS, KNOWN)[0])
 
     def score(self, request: Request) -> np.ndarray:
         """The output for inputs that go to the graph as they are."""

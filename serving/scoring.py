@@ -1,15 +1,17 @@
 """Scoring files and tables against an export or an endpoint."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from normdnn_keras.config import DataConfig, merge
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines import readers, score_file
+from normdnn_keras.pipelines import readers, score_file, score_writers
 from normdnn_keras.pipelines.readers.sources import File
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.storage.files import replacing
@@ -20,6 +22,8 @@ logger = logging.getLogger(__name__)
 BEAM_BYTES = 1 << 30
 """Files of this size together are scored as a Beam job, whose start then costs next to nothing."""
 
+_OF_A_FILE = ("delimiter", "decimal", "header", "quoting", "encoding")
+
 
 def predict(
     data: Any,
@@ -29,6 +33,8 @@ def predict(
     name: str = "ctr",
     out: Path | str | None = None,
     keys: Sequence[str] = (),
+    accept: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
     beam_args: Sequence[str] = (),
 ) -> np.ndarray:
     """One score for each row of the data, in order.
@@ -37,8 +43,10 @@ def predict(
         data: Paths, globs, folders or tables, as for `run`. The label may be absent.
         export: `RUN/export` or one version's folder, to score without a server.
         endpoint: `grpc://HOST:PORT` or `http://HOST:PORT`, where a model called `name` is served.
-        out: A CSV file for the scores. It is replaced only once every row has been scored.
+        out: A CSV or Parquet file for the scores. It is replaced only once every row is scored.
         keys: Columns to copy into `out`, as they are written.
+        accept: Columns to score although they are absent or unseen in next to all rows of a file.
+        settings: How these files differ from the training log, such as `{"data.quoting": False}`.
         beam_args: Beam's own options. With any, even a small log is scored as a Beam job.
     """
     keys = [keys] if isinstance(keys, str) else list(dict.fromkeys(keys))
@@ -48,62 +56,64 @@ def predict(
         raise NormDNNError("A Beam job's workers load the model themselves. Give it an export.")
     if keys and out is None:
         raise NormDNNError("Keys are copied into the file of scores. Give `out` as well.")
-    if score_file.SCORE in keys:
+    if score_writers.SCORE in keys:
         raise NormDNNError(
-            f"The scores' column is called {score_file.SCORE!r}. Choose another key."
+            f"The scores' column is called {score_writers.SCORE!r}. Choose another key."
         )
     sources = readers.resolve(data)
+    score_file.check_output(out, sources, "the scores")
+    parts = [np.zeros(0, np.float32)]
+
+    def collected(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            parts.append(np.array(batch[score_writers.SCORE]))
+            yield batch
+
     with ExitStack() as stack:
-        file = None
-        if out is not None:
-            score_file.check_output(Path(out), sources, "the scores")
-            partial = stack.enter_context(replacing(Path(out).resolve()))
-            file = stack.enter_context(partial.open("wb"))
-            score_file.write_header(file, keys)
+        model: Any
         if export is None:
             from normdnn_keras.serving.client import Client
 
-            client = stack.enter_context(Client(str(endpoint), name=name))
-            parts = _score_here(sources, client, keys, file)
+            model = stack.enter_context(Client(str(endpoint), name=name))
         else:
-            parts = _score_with_export(sources, Path(export), keys, file, beam_args)
-        scores = np.concatenate([np.zeros(0, np.float32), *parts])
-    if out is not None:
-        logger.info("Wrote %s scores to %s", f"{len(scores):,}", out)
-    return scores
+            from normdnn_keras.serving.local import LocalModel
+
+            model = LocalModel(export)
+        accept = [accept] if isinstance(accept, str) else accept
+        tasks = score_file.plan(sources, _reading(model.schema(), settings), keys, model, accept)
+        size = sum(source.stat()[0] for source in sources if isinstance(source, File))
+        if export is not None and (beam_args or size >= BEAM_BYTES):
+            from normdnn_keras.pipelines.jobs.batch_scoring import score_in_beam
+
+            logger.info("Scoring as a Beam job")
+            shared = None if out is None else Path(out).resolve().parent
+            # Every worker loads this version, even if a newer one appears meanwhile.
+            batches = score_in_beam(tasks, LocalModel, model.folder, shared, beam_args)
+        else:
+            batches = _score_here(tasks, model)
+        if out is None:
+            for _ in collected(batches):
+                pass
+        else:
+            with replacing(Path(out).resolve()) as partial, partial.open("wb") as file:
+                score_writers.writer_for(Path(out))(file, keys, collected(batches))
+            logger.info("Wrote %s scores to %s", f"{sum(map(len, parts)):,}", out)
+    return np.concatenate(parts)
 
 
-def _score_with_export(
-    sources: Sequence[readers.Source],
-    export: Path,
-    keys: Sequence[str],
-    file: IO[bytes] | None,
-    beam_args: Sequence[str],
-) -> Iterator[np.ndarray]:
-    from normdnn_keras.serving.local import LocalModel
-
-    model = LocalModel(export)
-    if not beam_args and sum(s.stat()[0] for s in sources if isinstance(s, File)) < BEAM_BYTES:
-        return _score_here(sources, model, keys, file)
-    from normdnn_keras.pipelines.jobs.batch_scoring import score_in_beam
-
-    logger.info("Scoring as a Beam job")
-    # Every worker loads this version, even if a newer one appears meanwhile.
-    tasks = score_file.plan(sources, model.schema(), keys)
-    return score_in_beam(tasks, LocalModel, model.folder, file, beam_args)
+def _reading(schema: DataConfig, settings: Mapping[str, Any] | None) -> DataConfig:
+    """The model's schema, with the settings that say how a file is written."""
+    given = merge({"data": {}}, settings or {})
+    if given.keys() != {"data"} or not set(given["data"]) <= set(_OF_A_FILE):
+        allowed = ", ".join(f"data.{name}" for name in _OF_A_FILE)
+        raise NormDNNError(f"The model has fixed all settings but {allowed}.")
+    return DataConfig.checked(schema.model_dump() | given["data"], "data")
 
 
 def _score_here(
-    sources: Sequence[readers.Source],
-    model: score_file.Model,
-    keys: Sequence[str],
-    file: IO[bytes] | None,
-) -> Iterator[np.ndarray]:
-    tasks = score_file.plan(sources, model.schema(), keys)
+    tasks: Sequence[score_file.Task], model: score_file.Model
+) -> Iterator[pa.RecordBatch]:
     with progress_bar("Scoring", None, 0, "row") as bar:
-        for features, carried in read_ahead(block for task in tasks for block in task.blocks()):
-            scores = model.predict(features)
-            if file:
-                score_file.write_scores(file, carried, scores)
-            bar.update(len(scores))
-            yield scores
+        for block in read_ahead(block for task in tasks for block in task.blocks()):
+            yield (batch := score_file.scored(block, model))
+            bar.update(batch.num_rows)

@@ -78,12 +78,16 @@ def add_training(parser: argparse.ArgumentParser) -> None:
 def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument("--config", metavar="FILE", help="a YAML file, such as init prints")
-    group.add_argument(
+    add_set(group, "one setting, such as train.batch_size=512 or model.hidden=[64,64]")
+
+
+def add_set(parser: Any, what: str) -> None:
+    parser.add_argument(
         "--set",
         dest="settings",
         metavar="KEY=VALUE",
         action=_SetAction,
-        help="one setting, such as train.batch_size=512 or model.hidden=[64,64] (repeatable)",
+        help=f"{what} (repeatable)",
     )
 
 

@@ -31,7 +31,9 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument(
         "--name", default="ctr", help="the model's name at the endpoint (default ctr)"
     )
-    parser.add_argument("--out", metavar="FILE", required=True, help="the CSV file of scores")
+    parser.add_argument(
+        "--out", metavar="FILE", required=True, help="the scores, as CSV or as FILE.parquet"
+    )
     parser.add_argument(
         "--key",
         dest="keys",
@@ -40,6 +42,14 @@ def add_commands(commands: options.Commands) -> None:
         default=[],
         help="copy a column beside the scores, as it is written (repeatable)",
     )
+    parser.add_argument(
+        "--accept",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="score although the column is absent or unseen in next to all rows (repeatable)",
+    )
+    options.add_set(parser, "how these files are written, such as data.encoding=cp1252")
     options.add_beam(parser)
 
 

@@ -39,7 +39,8 @@ class Column(Settings):
         reason: Why inference chose the role.
         separator: What stands between the tokens of a `multi` cell.
         format: How a `timestamp` is spelled, if not as ISO 8601: `epoch`, or a pattern such as
-            `%d/%m/%Y`. A time of day may follow a pattern that has no `%H`.
+            `%d/%m/%Y`. A time of day may follow a pattern that has no `%H`. For a `category`,
+            `decimal` says that `1.50` is `1.5`.
         hash_buckets: Hash the tokens into this many rows instead of counting a vocabulary.
         table: Columns that name the same table share their vocabulary and embeddings.
     """
@@ -55,14 +56,14 @@ class Column(Settings):
     @field_validator("format")
     @classmethod
     def _check_format(cls, value: str | None) -> str | None:
-        if value in (None, "epoch"):
+        if value in (None, "epoch", "%H:%M", "decimal"):
             return value
         parts = "".join(sorted(re.findall("%(.?)", value)))
         shape = parts.translate(str.maketrans("yBb", "Ymm"))
         if "".join(sorted(shape)) not in ("Ydm", "HYdm", "HMYdm", "HMSYdm"):
             raise ValueError(
-                f"{value!r} is not 'epoch' or a pattern with a year (%Y, %y), a month (%m, %b) "
-                "and a day (%d), and optionally %H, %M and %S"
+                f"{value!r} is not 'epoch', '%H:%M' or a pattern with a year (%Y, %y), a month "
+                "(%m, %b) and a day (%d), and optionally %H, %M and %S"
             )
         return value
 
@@ -70,6 +71,10 @@ class Column(Settings):
     def _check_role(self) -> Self:
         if self.hash_buckets and self.role in ("number", "timestamp", "age"):
             raise ValueError(f"column {self.name!r} is a {self.role}, which cannot be hashed")
+        if self.format == "decimal" and (
+            self.hash_buckets or self.role not in ("category", "drop")
+        ):
+            raise ValueError(f"only an unhashed category is decimal, and {self.name!r} is none")
         if self.table and (self.hash_buckets or self.role not in ("category", "multi", "drop")):
             raise ValueError(f"only unhashed categories and lists share tables, not {self.name!r}")
         return self
@@ -79,8 +84,12 @@ class DataConfig(Settings):
     """A log's description. Inference fills in whatever is left open.
 
     Attributes:
-        labels: The labels' own scale. Binary labels are read as 0 and 1 however they are spelled.
+        labels: The labels' own scale. Binary labels are read as 0 and 1 however they are spelled,
+            and so are counts. A `rate` is a share of clicks.
         positive: The label value that means a click.
+        threshold: The least label that counts as a click.
+        impressions: A column of impressions, of which the label counts the clicked ones.
+        blank_is_negative: Whether a missing label means no click.
         context: Columns that a ranking request sends once for all its candidates.
         weight: A column of sample weights.
         group: A column whose values group the rows for group AUC.
@@ -97,16 +106,20 @@ class DataConfig(Settings):
         delimiter: What separates the cells of a text file. Common ones are found without it.
         decimal: The decimal mark of a text file whose own numbers do not show it.
         header: If false, a text file that has no header has `columns` in their order.
-        quoting: Whether a double quote at the start of a cell quotes it.
-        encoding: The encoding of text files without a byte-order mark.
+        quoting: Whether a double quote at the start of a cell quotes it. With `backslash`, a
+            quote within it is escaped as Spark does, and not doubled.
+        encoding: The encoding of text files that do not show themselves to be Unicode.
         columns: With the label among them they are all that is used. Otherwise inference adds
             the rest.
     """
 
     preset: Literal["criteo", "avazu", "malware"] | None = None
     label: str | None = None
-    labels: Literal["0/1", "-1/1", "real"] | None = None
+    labels: Literal["0/1", "-1/1", "count", "rate", "real"] | None = None
     positive: str | None = None
+    threshold: float | None = added(None)
+    impressions: str | None = added(None)
+    blank_is_negative: bool = added(False)
     drop: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     weight: str | None = None
@@ -122,7 +135,7 @@ class DataConfig(Settings):
     delimiter: str | None = Field(None, pattern=r"^[\x01-\x09\x0e-\x21\x23-\x7f]$")
     decimal: Literal[".", ","] | None = None
     header: bool = True
-    quoting: bool = True
+    quoting: bool | Literal["backslash"] = True
     encoding: str = "utf-8"
     columns: tuple[Column, ...] = Field((), max_length=MAX_COLUMNS)
 
@@ -148,11 +161,20 @@ class DataConfig(Settings):
                 raise ValueError(f"column {name!r} is listed {count} times")
         if self.label is not None and self.label in (self.weight, self.group, self.time):
             raise ValueError(f"the label {self.label!r} cannot also be the weight, group or time")
-        if self.positive is not None and self.labels == "real":
-            raise ValueError("real labels have no positive value")
+        scales = {"positive": ("0/1", "-1/1"), "threshold": ("0/1",), "impressions": ("rate",)}
+        given = [name for name in scales if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise ValueError(f"give only one of {' and '.join(given)}")
+        if given and self.labels not in (None, *scales[given[0]]):
+            raise ValueError(f"{self.labels} labels have no {given[0]} value")
         return self
 
     @property
     def features(self) -> tuple[Column, ...]:
         """The columns that the model reads."""
         return tuple(column for column in self.columns if column.role != "drop")
+
+    def published(self) -> Self:
+        """Without the reasons, which may quote the log's cells."""
+        columns = tuple(column.model_copy(update={"reason": ""}) for column in self.columns)
+        return self.model_copy(update={"columns": columns})

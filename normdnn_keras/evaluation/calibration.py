@@ -30,7 +30,7 @@ def fit_platt(
 
     def loss(fit: np.ndarray) -> float:
         return (
-            weight @ np.logaddexp(0, (1 - 2 * labels) * (inputs @ fit))
+            weight @ (np.logaddexp(0, inputs @ fit) - labels * (inputs @ fit))
             + np.sum((fit - neutral) ** 2) / 2
         )
 

@@ -138,13 +138,13 @@ class Log:
         """A piece of the first source that lacks a column."""
         taken = [column.name for column in self._schema.columns]
         for pieces in filter(None, self._pieces):
-            if name is not None and not names.bind([name], pieces[0].layout.names, taken):
+            if name is not None and not names.bind([name], pieces[0].names, taken):
                 return pieces[0]
         return None
 
     def _require(self, what: str, name: str | None) -> None:
         if piece := self._lacks(name):
-            raise names.absent(piece.source.name, what, str(name), piece.layout.names)
+            raise names.absent(piece.source.name, what, str(name), piece.names)
 
 
 def checked_rate(given: float | None, config: DataConfig) -> float:
@@ -159,6 +159,6 @@ def checked_rate(given: float | None, config: DataConfig) -> float:
         return 1.0
     if not 0 < given <= 1:
         raise NormDNNError(f"--negative-rate is a share above 0 and up to 1, not {given}.")
-    if given < 1 and (config.label is None or config.labels == "real"):
+    if given < 1 and (config.label is None or config.labels in ("real", "rate")):
         raise NormDNNError("--negative-rate needs a log with a label of clicks.")
     return given

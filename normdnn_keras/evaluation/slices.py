@@ -32,7 +32,8 @@ def id_fields(config: DataConfig) -> set[str]:
 def time_column(config: DataConfig) -> Column | None:
     """`data.time`, or else the first timestamp that the model reads."""
     stated = (column for column in config.columns if column.name == config.time)
-    return next(stated, next((c for c in config.features if c.role == "timestamp"), None))
+    dated = (c for c in config.features if c.role == "timestamp" and c.format != "%H:%M")
+    return next(stated, next(dated, None))
 
 
 class Slices:

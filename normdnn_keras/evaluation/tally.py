@@ -40,7 +40,7 @@ class Tally:
     def __init__(self, task: Task, bins: int = 2**16) -> None:
         self._task, self._binary, self._bins = task, task.is_binary, bins * task.is_binary
         self._sums = {
-            # Of rows and of clicks, whatever their weights.
+            # Of rows and of clicks, whatever their weights. A rate's weight is its impressions.
             "counts": np.zeros((1, 2)),
             # Of w x and of w² x xᵀ, where x is a row's 1, label, score, log loss and squared error.
             "first": np.zeros((1, 5)),
@@ -83,16 +83,19 @@ class Tally:
         loss = metrics.log_losses(label, score) if self._binary else np.zeros(len(label))
         squared = metrics.squared_errors(self._task.target(label), self._task.target(score))
         terms = [weight, weight * label, weight * score, weight * loss, weight * squared]
-        self._sums["counts"] += np.stack([total(None), total(label)], 1)
+        clicks = label * weight if self._task.labels == "rate" else label
+        self._sums["counts"] += np.stack([total(None), total(clicks)], 1)
         self._sums["first"] += np.stack([total(term) for term in terms], 1)
         self._sums["label_squares"] += total(weight * label**2)
         for i, j in combinations_with_replacement(range(len(terms)), 2):
             self._sums["second"][:, i, j] += total(terms[i] * terms[j])
             self._sums["second"][:, j, i] = self._sums["second"][:, i, j]
         if self._binary:
-            places = (2 * slices + label.astype(np.intp)) * self._bins + self._bin(score)
-            np.add.at(self._sums["weights"].reshape(-1), places, weight)
-            np.add.at(self._sums["squares"].reshape(-1), places, weight**2)
+            places = 2 * slices * self._bins + self._bin(score)
+            # A row of a rate is in part a click, and in part none.
+            for own, share in ((places, 1 - label), (places + self._bins, label)):
+                np.add.at(self._sums["weights"].reshape(-1), own, weight * share)
+                np.add.at(self._sums["squares"].reshape(-1), own, weight**2 * share)
             kept = {name: rows[name] for name in ("label", "score", "group") if name in rows}
             self._keep(kept | {"weight": weight, "slice": slices})
 
@@ -139,7 +142,11 @@ class Tally:
         kept = (
             concatenate([select(k, k["slice"] == number) for k in self._kept]) if self._kept else {}
         )
-        result |= {"clicks": int(clicks)} | self._auc(number, kept) | ratio("logloss", _LOSS, _ONE)
+        result |= (
+            {"clicks": round(clicks)} | self._auc(number, kept) | ratio("logloss", _LOSS, _ONE)
+        )
+        if self._task.labels == "rate":
+            result["impressions"] = round(first[0])
         # The loss of a constant score at the click rate is linear in the label.
         rate, constant = result["mean_label"] or 0, 0 * _ONE
         if 0 < rate < 1:

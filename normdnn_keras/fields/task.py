@@ -7,11 +7,11 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Task:
-    """A label under a loss. Shards hold binary labels as 0 and 1, whatever their scale.
+    """A label under a loss. Shards hold binary labels as 0 and 1, and rates as they are.
 
     Attributes:
         label: The label's column, which is also the key of its logits if a model returns a dict.
-        labels: The labels' own scale: `0/1`, `-1/1` or `real`.
+        labels: The labels' own scale: `0/1`, `-1/1`, `count`, `rate` or `real`.
         loss: `log` or `squared`.
     """
 

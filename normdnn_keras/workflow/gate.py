@@ -54,7 +54,9 @@ def objections(
         spread: The range of the candidate's scores.
     """
     rows, clicks = candidate["rows"], candidate.get("clicks")
-    if (rows if clicks is None else min(clicks, rows - clicks)) < FEWEST_ROWS:
+    if (
+        rows if clicks is None else min(clicks, candidate.get("impressions", rows) - clicks)
+    ) < FEWEST_ROWS:
         held = "" if clicks is None else f" with {clicks:,} clicks"
         each = "" if clicks is None else " with a click and as many without"
         yield f"{rows:,} rows{held} are too few to judge by: it takes {FEWEST_ROWS}{each}."

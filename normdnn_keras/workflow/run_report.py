@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from normdnn_keras.config import DataConfig
 from normdnn_keras.evaluation.drift import Profile, Reference
 from normdnn_keras.evaluation.importance import MOST_COLUMNS, importance
 from normdnn_keras.evaluation.scoring import Scorer
@@ -74,7 +75,7 @@ def write_report(
         left_out=[c for c in config.columns if c.role == "drop" and c.name != config.label],
         drift=Reference(data).compare(Profile(data.fields, [rows])),
         compared=f"{name.capitalize()} rows",
-        rejected=_rejected(folder.rejected, data.summary.rejected),
+        rejected=_rejected(folder.rejected, data.summary.rejected, config),
     )
 
 
@@ -143,10 +144,13 @@ def _coverage(data: EncodedData) -> Iterator[dict[str, Any]]:
         }
 
 
-def _rejected(path: Path, total: int) -> dict[str, Any]:
+def _rejected(path: Path, total: int, config: DataConfig) -> dict[str, Any]:
     rows = []
     if total and path.exists():
         with path.open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in islice(file, _COUNTED_REJECTS)]
+    # A reason quotes the value, which only a feature's may do here.
+    left_out = {column.name for column in config.columns if column.role == "drop"} - {config.label}
+    rows = [row | {"reason": "unreadable"} if row["column"] in left_out else row for row in rows]
     columns = Counter(row["column"] or "" for row in rows).most_common(_SHOWN_REJECTS)
     return {"total": total, "counted": len(rows), "columns": columns, "rows": rows[:_SHOWN_REJECTS]}

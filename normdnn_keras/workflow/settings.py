@@ -26,6 +26,8 @@ def resolve(stated: Mapping[str, Any]) -> Config:
     base = registry.recipe(given.model, given.recipe)
     if given.train.epochs == 0:
         base = merge(base, {"preprocess.freeze_statistics": True})
+    if given.data.labels == "real":
+        base = merge(base, {"train.loss": "squared"})
     config = Config.checked(merge(base, stated))
     is_real, is_log = config.data.labels == "real", config.train.loss == "log"
     is_sampled = config.data.negative_rate * config.preprocess.keep_negatives < 1
@@ -35,8 +37,10 @@ def resolve(stated: Mapping[str, Any]) -> Config:
         ),
         "sampled negatives can only be corrected for under log loss": is_sampled
         and (is_real or not is_log),
+        "rates and clicks out of impressions need all their negatives": is_sampled
+        and config.data.labels == "rate",
         "export.calibrate needs log loss": config.export.calibrate and not is_log,
-        "the labels are real numbers, so they need --set train.loss=squared": is_real and is_log,
+        "log loss needs clicks or rates, and data.labels says real": is_real and is_log,
     }
     if reason := next(filter(conflicts.get, conflicts), None):
         raise NormDNNError(f"The settings conflict: {reason}.")

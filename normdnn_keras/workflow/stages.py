@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from normdnn_keras.config import Config, Stated, merge, to_yaml
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.detection import overview
 from normdnn_keras.pipelines.readers import Source, resolve
 from normdnn_keras.pipelines.splits import SPLITS, Split
 from normdnn_keras.serving.registry.exports import Export
@@ -43,10 +44,8 @@ class Inputs:
         sources = {split: resolve(source) for split, source in given.items() if source is not None}
         _refuse_overlap(sources)
         stated = settings.describe(sources["train"], stated)
-        described = Config.checked(stated).data
-        for column in described.columns:
-            if column.role == "drop" and column.name != described.label:
-                logger.info("Leaving out %r: %s", column.name, column.reason)
+        for line in overview(Config.checked(stated).data):
+            logger.info("%s", line)
         config = settings.resolve(stated)
         check_inheritable(config)
         return cls(sources, config)

@@ -14,6 +14,8 @@ _FREE_MODEL_OPTIONS = ("dropout", "pooling_dropout")
 _FIXED = (
     "data.label",
     "data.positive",
+    "data.threshold",
+    "data.impressions",
     "data.time",
     "preprocess.buckets",
     "preprocess.scaling",

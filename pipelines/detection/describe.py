@@ -8,11 +8,11 @@ import numpy as np
 from normdnn_keras.config import presets
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.detection import roles, times
+from normdnn_keras.pipelines.detection import markers, roles, times
 from normdnn_keras.pipelines.detection.event_time import with_event_time
 from normdnn_keras.pipelines.detection.leaks import find_leak
 from normdnn_keras.pipelines.detection.sample import SAMPLE_ROWS, Sample, take_sample
-from normdnn_keras.pipelines.detection.target import find_label, label_rows
+from normdnn_keras.pipelines.detection.target import find_label, label_rows, restates_label
 from normdnn_keras.pipelines.readers import Source, libfm, names
 from normdnn_keras.threads import on_all_cores
 
@@ -40,9 +40,10 @@ def infer(
         config = _libfm_columns(sample, config)
         if libfm.ENTRIES not in (column.name for column in config.columns):
             sample = take_sample(sources, config)
+    sample, config = markers.settle(sample, config)
     config = find_label(sample, _check_names(sample, config))
     assert config.label is not None
-    label = label_rows(sample.columns[config.label], config)
+    label = label_rows(sample, config)
 
     listed = {column.name: column for column in config.columns}
     is_full_list = config.label in listed
@@ -54,6 +55,8 @@ def infer(
             column = column.model_copy(update={"role": "drop", "reason": reason})
         elif name in listed:
             column = listed[name].model_copy(update={"reason": listed[name].reason or "stated"})
+        elif restates_label(sample.columns[name], sample, config, label):
+            column = Column(name=name, role="drop", reason="follows from the label")
         elif not is_full_list:
             column = roles.choose(sample.columns[name], sample, label, keep=name in config.context)
         elif name not in (config.group, config.time):
@@ -62,6 +65,8 @@ def infer(
             column = Column(name=name, role="drop", reason="the group or the time")
         if name in sample.columns:
             column = _with_format(column, sample, config)
+            if not is_full_list:
+                column = roles.with_decimals(column, sample.columns[name])
             column = _with_leak(column, sample, config, label, check_leaks)
         return column
 
@@ -101,7 +106,7 @@ def _check_names(sample: Sample, config: DataConfig) -> DataConfig:
         return bound[name]
 
     update: dict[str, Any] = {}
-    for setting in ("label", "weight", "group", "time"):
+    for setting in ("label", "weight", "impressions", "group", "time"):
         if (name := getattr(config, setting)) is not None:
             update[setting] = spell(name, f"{setting} column", present)
     known = list(dict.fromkeys([*present, *listed]))
@@ -124,6 +129,8 @@ def _why_no_feature(name: str, config: DataConfig) -> str | None:
         return "the label"
     if name == config.weight:
         return "the weight"
+    if name == config.impressions:
+        return "the impressions that the label's clicks are out of"
     return "dropped on request" if name in config.drop else None
 
 
@@ -172,7 +179,7 @@ def _check_features(config: DataConfig) -> DataConfig:
             raise NormDNNError(
                 f"data.pairs lists {list(pair)}. Name two unhashed category columns, once."
             )
-    if config.label in (config.weight, config.group, config.time):
+    if config.label in (config.weight, config.impressions, config.group, config.time):
         raise NormDNNError(f"The label {config.label!r} cannot also be the weight, group or time.")
     if not config.features:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in list(reasons.items())[:10])

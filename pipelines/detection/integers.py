@@ -1,6 +1,7 @@
 """Tells ids from quantities in a column of numbers."""
 
 import numpy as np
+import pyarrow as pa
 
 from normdnn_keras.config.data import Role
 from normdnn_keras.pipelines.detection.sample import Values
@@ -8,12 +9,21 @@ from normdnn_keras.pipelines.detection.sample import Values
 FEW_VALUES = 12
 
 ID_WORDS = """id ids identifier uid uuid key code hash sku zip zipcode postcode postal type category
-cat class version ver userid itemid adid movieid productid"""
+cat class version ver userid itemid adid movieid productid cate
+categorical cluster segment status kind genre tag onehot enum weekday"""
 QUANTITY_WORDS = """count counts cnt num n total sum age price amount cost bid score rate ratio ctr
 duration length seconds secs ms minutes hours days weight height width distance views clicks
-impressions visits purchases income revenue spend quantity qty capacity bytes"""
-_THING_WORDS = """user item ad product campaign advertiser publisher creative site app device
-customer seller shop store brand city country region geo slot placement movie author"""
+impressions visits purchases income revenue spend quantity qty capacity bytes len
+passengers people children followers fans likes comments pages years weeks months wage salary
+balance gains losses"""
+THING_WORDS = """user item ad product campaign advertiser publisher creative site app device
+customer seller shop store brand city country region geo slot placement movie author video
+article query url domain channel source browser os system systems platform carrier network model
+language gender sex occupation province state district"""
+
+
+GUESSES = ("integers, only", "integer ids: neighbours", "integers spread")
+"""How the reasons start that rest on the values' spread alone."""
 
 
 def are_whole(values: Values) -> bool:
@@ -30,6 +40,10 @@ def id_or_number(values: Values, label: np.ndarray) -> tuple[Role, str]:
     is_id, is_quantity = values.is_named(ID_WORDS), values.is_named(QUANTITY_WORDS)
     distinct = f"{len(values.tokens):,} distinct in the sample"
     whole = are_whole(values)
+    if values.declared is not None and pa.types.is_dictionary(values.declared):
+        return "category", f"declared as a category, {distinct}"
+    if whole and not is_quantity and values.declared in (pa.string(), pa.large_string()):
+        return "category", f"digits declared as text, {distinct}"
     if whole and values.matching(r"^0\d+$"):
         return "category", "digits with leading zeros"
     if is_id and not is_quantity and (whole or len(values.tokens) <= 100):
@@ -38,11 +52,11 @@ def id_or_number(values: Values, label: np.ndarray) -> tuple[Role, str]:
         return "number", "has fractions"
     if is_quantity and not values.name.lower().endswith("id"):
         return "number", "integers, named like a quantity"
-    if is_id or are_long(values):
+    if is_id or are_long(values) or _are_codes(values):
         return "category", f"integer ids, {distinct}"
     if len(values.tokens) <= FEW_VALUES:
         return "category", f"integers, only {distinct}"
-    if values.name.lower() in _THING_WORDS.split():
+    if values.words and values.words[-1] in THING_WORDS.split():
         return "category", f"named like an id, {distinct}"
     numbers, counts = _finite(values)
     if _is_ragged(numbers, counts) and not _tails_off(numbers, counts):
@@ -50,6 +64,13 @@ def id_or_number(values: Values, label: np.ndarray) -> tuple[Role, str]:
     if _label_jumps(values, label):
         return "category", f"integer ids: neighbours differ widely in their labels, {distinct}"
     return "number", "integers spread like a quantity"
+
+
+def _are_codes(values: Values) -> bool:
+    """Whether the values all have one length, of nine digits or more, and repeat."""
+    numbers, counts = _finite(values)
+    lengths = set(np.log10(np.maximum(numbers, 1)).astype(int) + 1)
+    return len(lengths) == 1 and min(lengths) >= 9 and bool(counts.mean() >= 1.5)
 
 
 def _finite(values: Values) -> tuple[np.ndarray, np.ndarray]:

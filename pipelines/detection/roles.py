@@ -1,21 +1,22 @@
 """A column's role, from its values and its name."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, Role
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.detection import integers, times
+from normdnn_keras.pipelines.detection import integers, lists, times
 from normdnn_keras.pipelines.detection.sample import Sample, Values
 from normdnn_keras.pipelines.features import cells
-from normdnn_keras.pipelines.readers.delimited import SPELLINGS
 
 # In fewer rows, any column may have all its values alike or all different.
 _FEW_ROWS = 20
 _ROW_WORDS = "row index idx unnamed impression imp request req event uuid guid"
 _ENTITY_WORDS = "user uid customer device item ad product session visitor cookie ip query"
-_LOCAL_NUMBER = "|".join(SPELLINGS.values())
+_DURATION = r"^(?:-?\d+ days?,? \+?\d+:\d\d:\d\d|-?P\d+DT\d+H\d+M)"
 _WITH_UNIT = (
     r"^(?:(?:\$|€|£|¥|[A-Z]{3} ) ?-?[\d.,]+|-?[\d.,]+ ?(?:%|\$|€|£|¥)|-?[\d.,]+ \S{1,8}"
     r"|-?\d+\.\d+[a-zA-Z]{1,3})$"
@@ -28,9 +29,19 @@ def choose(values: Values, sample: Sample, label: np.ndarray, keep: bool) -> Col
     def column(role: Role, reason: str) -> Column:
         return Column(name=values.name, role=role, reason=reason)
 
+    is_duration = values.kind is not None and pa.types.is_duration(values.kind)
+    if (
+        is_duration
+        or cells.matches(values.tokens[:20], _DURATION).sum() > len(values.tokens[:20]) / 2
+    ):
+        raise cells.durations(values.name)
+    if not keep and _is_index(values):
+        return column("drop", "a data frame's index")
+    if values.kind is not None and not len(values.tokens):
+        return column("drop", f"values of type {values.kind} are not supported")
+    if lists.is_vector(values):
+        return column("drop", "vectors of numbers are not supported")
     if values.kind is not None:
-        if not len(values.tokens) or _is_vector(values):
-            return column("drop", f"values of type {values.kind} are not supported")
         return column("multi", "lists")
     if not len(values.tokens):
         if sample.complete and not keep:
@@ -43,12 +54,14 @@ def choose(values: Values, sample: Sample, label: np.ndarray, keep: bool) -> Col
         and sample.complete
         and not keep
     ):
-        return column("drop", f"constant: always {values.examples()}")
+        return column("drop", "constant")
     if spelling := times.find_format(values):
         reason = f"times such as {values.examples()}"
         return Column(name=values.name, role="timestamp", reason=reason, format=spelling)
     is_numeric = _is_numeric(values)
-    if not is_numeric and (separator := _find_separator(values)):
+    if not is_numeric and lists.are_weighted(values):
+        return column("sparse", "token:value entries")
+    if not is_numeric and (separator := lists.find_separator(values)):
         reason = f"tokens joined by {separator!r}"
         return Column(name=values.name, role="multi", reason=reason, separator=separator)
     if not is_numeric:
@@ -60,10 +73,26 @@ def choose(values: Values, sample: Sample, label: np.ndarray, keep: bool) -> Col
     return column("category", f"text, {len(values.tokens):,} distinct in the sample")
 
 
-def _is_vector(values: Values) -> bool:
-    """Whether the lists hold fractions, as an embedding does."""
-    is_float = pa.types.is_floating(getattr(values.kind, "value_type", pa.null()))
-    return is_float and values.matching(r"\.") > 0.5
+def with_decimals(column: Column, values: Values) -> Column:
+    """Notes that a category's numbers are padded to one scale, which other formats do not keep."""
+    if column.role != "category" or column.hash_buckets:
+        return column
+    is_padded = False
+    if values.declared is not None and pa.types.is_decimal(values.declared):
+        is_padded = values.declared.scale > 0
+    elif point := re.fullmatch(rb"-?\d+\.(\d\d+)", b"".join(values.tokens[:1].to_pylist())):
+        is_padded = values.matching(rf"^-?\d+\.\d{{{len(point[1])}}}$") == 1
+    return column.model_copy(update={"format": "decimal"}) if is_padded else column
+
+
+def _is_index(values: Values) -> bool:
+    """Whether pandas wrote the column by itself. After `concat` or `sample` it may well repeat."""
+    if re.fullmatch(r"__index_level_\d+__", values.name):
+        return True
+    if not re.fullmatch(r"unnamed_1|Unnamed: 0(?:\.\d+)?|index|level_0", values.name):
+        return False
+    counts_on = np.mean(np.diff(values.per_row(values.numbers), prepend=0) == 1) > 0.5
+    return values.matching(r"^\d+$") == 1 and (values.name != "index" or bool(counts_on))
 
 
 def _is_numeric(values: Values) -> bool:
@@ -82,36 +111,11 @@ def _is_numeric(values: Values) -> bool:
     return others <= numbers // 10 and values.share(is_other) <= 0.05
 
 
-def _find_separator(values: Values) -> str | None:
-    if values.matching(r"^[\[{(].*[\]})]$") > 0.9:
-        return None
-    for separator in "|;,^ ":
-        has_it = np.asarray(pc.match_substring(values.tokens, separator))
-        if values.share(has_it) < 0.01:
-            continue
-        lists = pc.split_pattern(values.tokens, separator)
-        lengths = len(pc.list_value_length(lists).unique())
-        tokens = pc.ascii_trim_whitespace(lists.flatten().view(pa.string())).unique()
-        # Words that recombine are a list, and so are ids in varying numbers. Prose is neither.
-        recombine = len(tokens) < len(values.tokens)
-        are_ids = cells.matches(tokens, r"^[\w.:-]*\d[\w.:-]*$").mean() > 0.95
-        if separator == "|":
-            is_list = lengths > 1 or recombine
-        elif separator == " ":
-            is_list = are_ids and lengths > 2
-        else:
-            is_list = (recombine and lengths > 1) or (are_ids and lengths > 2)
-        if is_list and (lengths > 4 or values.matching(_LOCAL_NUMBER) < 0.95):
-            return separator
-    return None
-
-
 def _refuse_disguises(values: Values) -> None:
     """Stops at numbers and lists that would pass for categories, and so lose their meaning."""
     name = values.name
     keep = f"To keep it as text, set data.columns: [{{name: {name!r}, role: category}}]."
-    marked = cells.matches(values.tokens, r"^\[.*[, ].*\]$")
-    if marked.any() and values.matching(r"(?s)^\[[^{}]*\]$") > 0.9:
+    if (marked := lists.printed(values)).any():
         raise NormDNNError(
             f"Column {name!r} holds printed lists such as {values.examples(marked)}. Join the "
             f"tokens with '|', or save the data as Parquet or JSON Lines. {keep}"
@@ -121,7 +125,7 @@ def _refuse_disguises(values: Values) -> None:
     marked = np.isnan(values.numbers)
     if values.is_named(integers.ID_WORDS) or values.matching(r"^\d+\.\d+\.\d\d?(?:\.|$)"):
         return
-    if values.matching(_LOCAL_NUMBER) >= 0.95:
+    if values.matching(lists.LOCAL_NUMBER) >= 0.95:
         raise NormDNNError(
             f"Column {name!r} holds numbers such as {values.examples(marked)}, whose decimal mark "
             f"is unclear. Set data.decimal to ',' or '.'. {keep}"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.features import cells
+from normdnn_keras.pipelines.features import cells, labels
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.base import Layout, Piece, Rows
 from normdnn_keras.pipelines.readers.formats import detect
@@ -25,6 +25,12 @@ _SAMPLE_BYTES = 96 << 20
 _PLACES = 16
 _BLOCK_ROWS = 8192
 
+DOUBTFUL = ("NA", "None")
+"""The default missing values that may be real ones. A sample keeps them as tokens at first."""
+
+LABEL_NAMES = (("label",), ("click", "clicked", "isclick", "isclicked", "clk"), ("target",))
+"""What is taken for the label, in this order, if none is named."""
+
 T = TypeVar("T")
 
 
@@ -36,12 +42,14 @@ class Values:
         tokens: The distinct values, without the missing one.
         codes: Each row's place in `tokens`, or -1 where it is missing.
         kind: The type of a column of real lists or of one that cannot be read, else None.
+        declared: The type that the first source declares for it, if its format has types.
     """
 
     name: str
     tokens: pa.Array
     codes: np.ndarray
     kind: pa.DataType | None = None
+    declared: pa.DataType | None = None
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -58,13 +66,14 @@ class Values:
         return cells.parse_numbers(self.tokens)[0]
 
     @cached_property
-    def _words(self) -> set[str]:
+    def words(self) -> list[str]:
+        """Those of its name."""
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", self.name)
-        return set(re.findall(r"[^\W\d_]+", spaced.lower()))
+        return re.findall(r"[^\W\d_]+", spaced.lower())
 
     def is_named(self, words: str) -> bool:
         """Whether one of some words is a word of the column's name."""
-        return not self._words.isdisjoint(words.split())
+        return not set(self.words).isdisjoint(words.split())
 
     def share(self, marked: np.ndarray) -> float:
         """The share of the rows with a value whose token is marked."""
@@ -77,6 +86,11 @@ class Values:
     def per_row(self, per_token: np.ndarray) -> np.ndarray:
         """Spreads a number for each token over the rows, with NaN for missing values."""
         return np.append(per_token, np.nan)[self.codes]
+
+    def without(self, marked: np.ndarray) -> "Values":
+        """The column with some tokens made missing."""
+        codes = np.append(np.where(marked, -1, np.cumsum(~marked) - 1), -1)
+        return replace(self, tokens=self.tokens.filter(~marked), codes=codes[self.codes])
 
     def examples(self, marked: np.ndarray | None = None, count: int = 1) -> str:
         """The commonest tokens, for a message."""
@@ -128,15 +142,30 @@ def take_sample(sources: Sequence[Source], config: DataConfig, rows: int = SAMPL
         spelling = {theirs: ours for ours, theirs in known.items()}
         for name, array in zip(table.column_names, table.columns, strict=True):
             found.setdefault(spelling.get(name, name), {})[place] = array
-    listed = {column.name: column for column in config.columns}
+    listed, types = {column.name: column for column in config.columns}, layouts[0].types
+    for name in _outer_folders(sources) - {*layouts[0].names, *stated, *config.drop}:
+        found.pop(name, None)
+    if "missing_values" not in config.model_fields_set:
+        certain = tuple(value for value in config.missing_values if value not in DOUBTFUL)
+        config = config.model_copy(update={"missing_values": certain})
+
+    label_names = [names.fold(config.label)] if config.label else sum(LABEL_NAMES, ())
 
     def values(name: str) -> Values:
         parts = [found[name].get(place, pa.nulls(len(table))) for place, table in enumerate(tables)]
-        return _values(listed.get(name, Column(name=name, role="multi")), parts, config)
+        is_label = names.fold(name) in label_names
+        rules = labels.with_classes(config) if is_label and config.labels != "real" else config
+        own = _values(listed.get(name, Column(name=name, role="multi")), parts, rules)
+        return replace(own, declared=types.get(name))
 
     columns = dict(zip(found, on_all_cores(values, found), strict=True))
     count = sum(table.num_rows for table in tables)
     return Sample(chosen[0].name, layouts[0], columns, count, complete and finished)
+
+
+def _outer_folders(sources: Sequence[Source]) -> set[str]:
+    """The partitions that all the sources lie in, and that so tell no rows apart."""
+    return {name for name, _ in set.intersection(*(set(s.partition.items()) for s in sources))}
 
 
 def _spread(items: Sequence[T], count: int) -> list[T]:

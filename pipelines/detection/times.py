@@ -3,7 +3,7 @@
 import numpy as np
 
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.detection.integers import ID_WORDS
+from normdnn_keras.pipelines.detection.integers import ID_WORDS, THING_WORDS
 from normdnn_keras.pipelines.detection.sample import Values
 from normdnn_keras.pipelines.features import cells, timestamps
 
@@ -25,12 +25,17 @@ def find_format(values: Values, stated: bool = False) -> str | None:
     Raises:
         NormDNNError: If the values are times whose spelling is unknown or ambiguous.
     """
-    named = stated or values.is_named(_TIME_WORDS)
+    named = stated or (values.is_named(_TIME_WORDS) and not values.is_named("id"))
     head = values.tokens[:200]
     if not len(head):
         return None
     if cells.matches(head, r"^\d{8,19}(?:\.\d+)?$").mean() > 0.5:
         return _find_digits(values, named)
+    # Minutes and seconds look alike, but run past 23.
+    if cells.matches(head, r"^\d\d?:\d\d").mean() > 0.5:
+        is_clock = values.share(_reads(values, timestamps.CLOCK)) >= 0.95
+        if is_clock and (stated or not values.is_named("duration length elapsed score ratio")):
+            return timestamps.CLOCK
     if cells.matches(head, r"^[2-6]\d{4}(?:\.\d+)?$").all() and values.is_named(_DATE_WORDS):
         raise NormDNNError(
             f"Column {values.name!r} seems to hold a spreadsheet's day numbers, such as "
@@ -71,7 +76,7 @@ def unknown_format(values: Values) -> NormDNNError:
 
 def _find_digits(values: Values, named: bool) -> str | None:
     """Digits are a time if the name says so, or if they are many and all close to the present."""
-    if not named and (values.is_named(ID_WORDS) or len(values.tokens) < 20):
+    if not named and (values.is_named(f"{ID_WORDS} {THING_WORDS}") or len(values.tokens) < 20):
         return None
     for spelling in sorted(
         timestamps.DIGITS, key=lambda each: values.is_named("hour") and "%H" not in each
@@ -83,9 +88,18 @@ def _find_digits(values: Values, named: bool) -> str | None:
         plausible = (seconds >= earliest * _YEAR) & (seconds < 70 * _YEAR)
         if named and values.share(plausible) >= 0.95:
             return spelling
-        if plausible.all() and 3 * 3600 < np.ptp(seconds) < 5 * _YEAR:
+        # Few numbers fit a calendar by chance, but a third of those with ten digits fit an epoch.
+        is_like_times = spelling != timestamps.EPOCH or _flow(values, seconds)
+        if plausible.all() and 3 * 3600 < np.ptp(seconds) < 5 * _YEAR and is_like_times:
             return spelling
     return None
+
+
+def _flow(values: Values, seconds: np.ndarray) -> bool:
+    """Whether a value stays within neighbouring rows, or on whole minutes. Ids come back."""
+    codes = values.codes[values.codes >= 0]
+    runs = np.count_nonzero(np.diff(codes)) + 1
+    return bool(len(values.tokens) > runs / 2 or (seconds % 60 == 0).all())
 
 
 def _reads(values: Values, spelling: str) -> np.ndarray:

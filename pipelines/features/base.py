@@ -91,15 +91,6 @@ class Feature:
         """Its fields that have a vocabulary."""
         return (self.name,)
 
-    # The request
-
-    def example_feature(self) -> Any:
-        """How a `tf.Example` holds it."""
-        return tf.io.FixedLenFeature([], self.dtype, "" if self.dtype == "string" else np.nan)
-
-    def from_example(self, parsed: Any) -> Tensor:
-        return parsed
-
     @property
     def field_names(self) -> tuple[str, ...]:
         return self.token_fields or (self.name,)

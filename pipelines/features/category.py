@@ -26,7 +26,7 @@ _ROUNDED_ID = r"^-?\d\.\d{4,}[eE]\+[12]\d$"
 
 
 class Category(Feature):
-    """The vocabulary also holds each token's other spellings, so the graph rewrites no text."""
+    """The vocabulary also holds each token's other spellings, so the graph rewrites little."""
 
     verbatim = True
 
@@ -52,12 +52,17 @@ class Category(Feature):
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         names, pairs = [one.name for one in features], features[0].data.pairs or ()
         # Strings are slow to stack, and apart the columns are hashed on several cores.
-        hashed = [tokens.fingerprints(graph.inputs[name]) for name in names]
+        hashed = [tokens.fingerprints(one._unpadded(graph.inputs[one.name])) for one in features]
         keys = tokens.salted(stack(hashed, axis=1), names)
         if paired := [name for name in names if any(name in pair for pair in pairs)]:
             own = graph.canonical(tf.gather(keys, list(map(names.index, paired)), axis=1))
             graph.members.update(zip(paired, tf.split(own, len(paired), axis=1), strict=True))
         return [Encoded(keys)]
+
+    def _unpadded(self, text: Tensor) -> Tensor:
+        if self.column.format != "decimal":
+            return text
+        return tf.strings.regex_replace(tf.strings.strip(text), cells.TRAILING_ZEROS, r"\1\2")
 
 
 class Computed(Feature):

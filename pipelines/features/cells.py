@@ -24,6 +24,9 @@ CELLS = pa.dictionary(pa.int32(), pa.binary())
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0$"
 """An id that became a float. It is replaced by its first group."""
 
+TRAILING_ZEROS = r"^(-?[0-9]+)(?:\.0+|(\.[0-9]*[1-9])0+)$"
+"""What a decimal type pads a number with. It is replaced by its two groups."""
+
 DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 NUMBER = rf"(?i)^(?:{DECIMAL}|[+-]?(?:inf|infinity|nan))$"
 
@@ -38,7 +41,8 @@ def aliases(missing_values: Sequence[str]) -> dict[bytes, bytes]:
     """Whole tokens that stand for another. Booleans are 1 and 0, as TFRecord has to spell them."""
     booleans = dict.fromkeys((b"true", b"True", b"TRUE"), b"1")
     booleans |= dict.fromkeys((b"false", b"False", b"FALSE"), b"0")
-    return booleans | dict.fromkeys(markers(missing_values), b"")
+    missing = dict.fromkeys(markers(missing_values), b"")
+    return {word: missing.get(digit, digit) for word, digit in booleans.items()} | missing
 
 
 def markers(missing_values: Sequence[str]) -> list[bytes]:
@@ -50,6 +54,13 @@ def markers(missing_values: Sequence[str]) -> list[bytes]:
 def show(value: bytes) -> str:
     """A value for a message: quoted, short, and without control characters."""
     return repr(value[:80].decode(errors="replace")) + "..." * (len(value) > 80)
+
+
+def durations(name: str) -> NormDNNError:
+    return NormDNNError(
+        f"Column {name!r} holds durations, which each format stores in another unit. Save them as "
+        f"numbers, such as seconds, or leave the column out with --drop {name!r}."
+    )
 
 
 def to_arrow(values: Any) -> pa.Array:
@@ -97,6 +108,8 @@ def to_tokens(array: pa.Array, column: Column, config: DataConfig) -> pa.Diction
     tokens = _canonical(
         spell(array.dictionary, column, config.missing_values), config.missing_values
     )
+    if column.format == "decimal":
+        tokens = pc.replace_substring_regex(tokens, TRAILING_ZEROS, r"\1\2")
     indices = array.indices.cast(pa.int32())
     if indices.null_count:
         indices = indices.fill_null(len(tokens))
@@ -154,12 +167,26 @@ def numeric_markers(missing_values: tuple[str, ...]) -> list[float]:
     return [number for number in numbers.tolist() if not math.isnan(number)]
 
 
-def spell(array: pa.Array, column: Column, missing_values: tuple[str, ...] = ()) -> pa.Array:
-    """Values as binary without nulls."""
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
+def separator(column: Column) -> str:
+    """What stands between the entries of a list in the column's cells."""
+    return " " if column.role == "sparse" else column.separator
+
+
+def unwrap(array: pa.Array) -> pa.Array:
+    """Values without their dictionary or extension type, and a UUID as its usual text."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if array.type != pa.uuid():
+        return array.storage if isinstance(array, pa.ExtensionArray) else array
+    raw = b"".join(array.storage.fill_null(bytes(16)).to_pylist())
+    digits = np.frombuffer(raw.hex().encode(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).view("S36").ravel()
+    return pa.array(text, pa.binary(), mask=np.asarray(array.is_null()))
+
+
+def spell(array: pa.Array, column: Column, missing_values: tuple[str, ...] = ()) -> pa.Array:
+    """Values as binary without nulls."""
+    array = unwrap(array)
     kind = array.type
     if is_list(kind):
         return _join(array, column, missing_values)
@@ -170,7 +197,10 @@ def spell(array: pa.Array, column: Column, missing_values: tuple[str, ...] = ())
         array = array.cast(pa.timestamp(kind.unit)).cast(pa.string())
         array = pc.replace_substring_regex(array, r"\.0+$", "")
     elif pa.types.is_decimal(kind):
-        array = pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
+        text = pc.replace_substring_regex(array.cast(pa.string()), r"^0E-\d+$", "0")
+        array = pc.replace_substring_regex(text, TRAILING_ZEROS, r"\1\2")
+    elif pa.types.is_duration(kind):
+        raise durations(column.name)
     elif pa.types.is_boolean(kind):
         array = array.cast(pa.int8())
     try:
@@ -203,8 +233,7 @@ def _join(lists: pa.Array, column: Column, missing_values: tuple[str, ...]) -> p
     items = _canonical(spell(lists.flatten(), column, missing_values), missing_values)
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-    separator = " " if column.role == "sparse" else column.separator
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator.encode())
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator(column).encode())
 
 
 def from_objects(values: list[Any]) -> pa.Array:

@@ -22,7 +22,8 @@ MAX_LENGTH = 4096
 """Every row is padded to the longest list, so one runaway cell would cost all of them."""
 
 _USUAL_SHARE, _NEVER_CUT = 0.999, 128
-_LARGEST_VALUE = 1e6
+_LARGEST_VALUE, _MOST_DEVIATIONS, _FIT_AS_THEY_ARE = 1e6, 8.0, 5
+_SAMPLED_ENTRIES, _SCALED_TOKENS, _LEAST_ENTRIES = 50_000, 10_000, 20
 
 
 class _List(Feature):
@@ -55,7 +56,7 @@ class _List(Feature):
         found = Tokens(keys.dictionary.to_numpy()[:, None], entries, lengths[rows], aliases)
         return found, np.bincount(lengths[rows], minlength=MAX_LENGTH + 1)
 
-    def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> int:
+    def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
         """A few runaway lists must not set every row's length."""
         rows_by_length = np.sum(observed, axis=0)
         lengths = np.flatnonzero(rows_by_length)
@@ -71,12 +72,12 @@ class _List(Feature):
             )
         return slots
 
-    def fields(self, sizes: Mapping[str, int], fitted: int, statistics: int) -> list[Field]:
+    def fields(self, sizes: Mapping[str, int], fitted: Any, statistics: int) -> list[Field]:
         kind: Any = self.column.role
-        return [Field(self.name, kind, sizes[self.name], fitted, table=self.column.table)]
+        return [Field(self.name, kind, sizes[self.name], _slots(fitted), table=self.column.table)]
 
     def encode(self, x: Tensor, graph: Graph) -> Encoded:
-        length = graph.fitted[self.name]
+        length = _slots(graph.fitted[self.name])
         places, text, values = self.split(x)
         fits = places[:, 1] < length
         places, shape = tf.boolean_mask(places, fits), tf.stack([tf.size(x, tf.int64), length])
@@ -85,7 +86,10 @@ class _List(Feature):
             dense = tf.scatter_nd(places, tf.boolean_mask(flat, fits), shape)
             return tf.ensure_shape(dense, [None, length])
 
-        return Encoded(spread(self._keys(text)), values=None if values is None else spread(values))
+        keys = self._keys(text)
+        if values is None:
+            return Encoded(spread(keys))
+        return Encoded(spread(keys), values=spread(_scaled(keys, values, graph.fitted[self.name])))
 
     def _keys(self, text: Tensor) -> Tensor:
         return tokens.text_keys(tokens.hashed(text, self.column, self.data), [self.name])
@@ -99,15 +103,6 @@ class Multi(_List):
     @property
     def example(self) -> str:
         return f"first{self.column.separator}second"
-
-    def example_feature(self) -> Any:
-        return tf.io.RaggedFeature(tf.string)
-
-    def from_example(self, parsed: Any) -> Tensor:
-        joined = tf.strings.unsorted_segment_join(
-            parsed.values, parsed.value_rowids(), parsed.nrows(), self.column.separator
-        )
-        return tf.ensure_shape(joined, [None])
 
     def malformed(self, text: pa.Array) -> np.ndarray:
         return np.asarray(pc.count_substring(text, self.column.separator)) >= MAX_LENGTH
@@ -129,7 +124,10 @@ class Multi(_List):
 
 
 class Sparse(_List):
-    """Each token has a value, which multiplies its vector."""
+    """Each token has a value, which multiplies its vector.
+
+    Values may be on any scales, so beside its slots it fits a scale for each common token.
+    """
 
     example = "1:1 2:0.5"
     exact_values = True
@@ -144,10 +142,66 @@ class Sparse(_List):
     def ambiguous_markers(self) -> list[bytes]:
         return cells.markers(self.data.missing_values)
 
+    def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, Any]:
+        found, lengths = super().observe(block, rows, sample)
+        sample = sample[
+            :: max(len(sample) * len(found.found) // (len(rows) * _SAMPLED_ENTRIES + 1), 1)
+        ]
+        _, text, values = self.split(
+            tokens.to_tensor(block[self.name].take(sample).dictionary_decode())
+        )
+        return found, (lengths, self._keys(text).numpy(), _compressed(values).numpy(), len(sample))
+
+    def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
+        lengths, keys, values, rows = zip(*observed, strict=True)
+        slots = super().fit(list(lengths), config, earlier)
+        if earlier is not None:
+            before = earlier.fitted[self.name]
+            return before | {"slots": slots} if isinstance(before, dict) else slots
+        scales = _scales(np.concatenate(keys), np.concatenate(values).astype(float), sum(rows))
+        return scales | {"slots": slots} if scales else slots
+
     def split(self, text: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         places, entries, _ = tf.raw_ops.StringSplitV2(input=text, sep="")
         written = tf.strings.regex_replace(entries, "^[^:]*:?", "")
         values = tf.strings.to_number(tf.where(tf.equal(written, ""), "1", written))
         values = tf.where(tf.math.is_nan(values), 0.0, values)
-        values = tf.clip_by_value(values, -_LARGEST_VALUE, _LARGEST_VALUE)
         return places, tf.strings.regex_replace(entries, ":.*", ""), values
+
+
+def _slots(fitted: Any) -> int:
+    return fitted["slots"] if isinstance(fitted, dict) else fitted
+
+
+def _compressed(values: Tensor) -> Tensor:
+    """A signed logarithm that leaves 0 and 1 as they are."""
+    return tf.sign(values) * tf.math.log1p(tf.minimum(tf.abs(values), 1e37)) / np.log(2)
+
+
+def _scales(keys: np.ndarray, values: np.ndarray, rows: int) -> dict[str, list[Any]]:
+    """What standardizes the common tokens' values, or nothing if they need no scale.
+
+    An absent entry is 0, so only a token that next to all rows have can be centred.
+    """
+    if not len(values) or 0.01 < np.abs(values).max() <= np.log2(1 + _FIT_AS_THEY_ARE):
+        return {}
+    keys, token, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    centre = np.bincount(token, values) / counts * (counts >= 0.95 * rows)
+    centre[np.bincount(token, (values - centre[token]) ** 2) < 1e-12 * counts] = 0
+    spread = np.sqrt(np.bincount(token, (values - centre[token]) ** 2) / counts)
+    chosen = np.flatnonzero((counts >= _LEAST_ENTRIES) & (spread > 0) & ~np.isclose(spread, 1))
+    chosen = np.sort(chosen[np.argsort(-counts[chosen], kind="stable")[:_SCALED_TOKENS]])
+    found = {"keys": keys, "centres": centre, "spreads": spread}
+    return {name: array[chosen].tolist() for name, array in found.items()}
+
+
+def _scaled(keys: Tensor, values: Tensor, fitted: Any) -> Tensor:
+    if not isinstance(fitted, dict):
+        return tf.clip_by_value(values, -_LARGEST_VALUE, _LARGEST_VALUE)
+    known = np.array([*fitted["keys"], 2**63 - 1])
+    place = tf.searchsorted(known, keys)
+    place = tf.where(tf.equal(tf.gather(known, place), keys), place, len(known) - 1)
+    centre = tf.gather(np.array([*fitted["centres"], 0], np.float32), place)
+    spread = tf.gather(np.array([*fitted["spreads"], 1], np.float32), place)
+    scaled = (_compressed(values) - centre) / spread
+    return tf.clip_by_value(scaled, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)

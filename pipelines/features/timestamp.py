@@ -23,7 +23,8 @@ class Timestamp(Computed):
 
     @property
     def token_fields(self) -> tuple[str, ...]:
-        return f"{self.name}[hour]", f"{self.name}[weekday]"
+        parts = ("hour",) if self.column.format == timestamps.CLOCK else ("hour", "weekday")
+        return tuple(f"{self.name}[{part}]" for part in parts)
 
     def convert(self, array: pa.Array) -> Converted:
         column = cells.to_tokens(array, self.column, self.data)
@@ -50,7 +51,7 @@ class Timestamp(Computed):
         return markers.filter(~self._unreadable(markers)).to_pylist()
 
     def keys(self, text: Tensor) -> Tensor:
-        parts = tf.stack(hour_and_weekday(text, self.column), axis=1)
+        parts = tf.stack(hour_and_weekday(text, self.column)[: len(self.token_fields)], axis=1)
         spelled = tf.where(parts < 0, "", tf.strings.as_string(parts))
         return tokens.text_keys(spelled, self.token_fields)
 
@@ -72,7 +73,10 @@ def hours_since_1970(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
     record = _record(text, timestamps.ISO, _PARTS)
     if spelling not in (timestamps.ISO, timestamps.EPOCH):
         is_iso = tf.not_equal(record, "," * (len(_PARTS) - 1))
-        record = tf.where(is_iso, record, _record(text, spelling, _PARTS))
+        own = _record(text, spelling, _PARTS)
+        if spelling == timestamps.CLOCK:
+            own = tf.strings.regex_replace(own, r"^,,,(\d)", r"1970,1,1,\1")
+        record = tf.where(is_iso, record, own)
     else:
         is_iso = None
     hours, known = _civil_hours(record, spelling, is_iso)

@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 
 ISO = "%Y-%m-%d"
 EPOCH = "epoch"
+CLOCK = "%H:%M"
+"""A time of day without a date. It is read as one of 1 January 1970."""
 
 WRITTEN = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y%m%dT%H%M%S", "%d.%m.%Y", "%b %d, %Y", "%b %d %Y"),
@@ -61,6 +63,10 @@ def pattern(spelling: str) -> str:
     """A regular expression for `Column.format`, with a named group for each part of the time."""
     if spelling == EPOCH:
         return _EPOCH
+    if spelling == CLOCK:
+        return (
+            rf"{_DIRECTIVES['%H'].format('0?')}:{_DIRECTIVES['%M']}(?::{_DIRECTIVES['%S']})?{_ZONE}"
+        )
     zero = "0" if re.search("%.%", spelling) else "0?"
     parts = [
         _DIRECTIVES[part].format(zero) if part in _DIRECTIVES else re.escape(part)
@@ -134,6 +140,10 @@ def _epoch(parts: dict[str, pa.Array]) -> np.ndarray:
 
 
 def _civil(parts: dict[str, pa.Array], short_year: bool) -> np.ndarray:
+    if "year" not in parts:
+        date = {"year": "1970", "month": "1", "day": "1"}
+        parts |= {name: pa.repeat(text, len(parts["hour"])) for name, text in date.items()}
+
     def number(name: str) -> Any:
         if name not in parts:
             return 0

@@ -52,7 +52,7 @@ def run_pipeline(
     paths = DataFolder(folder.absolute())
     runner = Runner(tuple(beam_args), paths.folder / "scratch")
     runner.scratch.mkdir(parents=True)
-    if data.labels == "real":
+    if data.labels in ("real", "rate"):
         config = config.model_copy(update={"click_statistics": False})
     rejects = Rejects(rejected)
     try:

@@ -1,7 +1,7 @@
 """What each file format provides: its column names, its pieces and their untyped rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -48,12 +48,14 @@ class Rows:
         lines: The lines or records consumed, blank and rejected ones included.
         locate: The line and the text of the row at a position.
         rejected: The rows that could not be split into columns.
+        keys: Where rows name their own columns, all that these have, wanted or not.
     """
 
     table: pa.Table
     lines: int
     locate: Callable[[int], tuple[int, str]]
     rejected: list[Rejected] = field(default_factory=list)
+    keys: Sequence[str] = ()
 
     @classmethod
     def from_records(cls, table: pa.Table) -> "Rows":
@@ -89,6 +91,11 @@ class Piece:
     skipped_lines: int = 0
     block_rows: int = BLOCK_ROWS
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Its own columns, and then those that only its folders state."""
+        return tuple(dict.fromkeys([*self.layout.names, *self.source.partition]))
+
 
 @dataclass(frozen=True)
 class Layout(ABC):
@@ -103,6 +110,11 @@ class Layout(ABC):
     names: tuple[str, ...]
     unit: ClassVar[str] = "line"
     keyed: ClassVar[bool] = False
+
+    @property
+    def types(self) -> Mapping[str, pa.DataType]:
+        """The columns' types, where the format declares them."""
+        return {}
 
     @abstractmethod
     def split(self, piece_bytes: int) -> list[Piece]:

@@ -19,7 +19,7 @@ class Block:
         features: `DataConfig.features` in order, as `Feature.convert` gives them.
         label: float32, with binary labels as 0 and 1. This and the next three are None when
             reading without labels, or when the configuration names no such column.
-        weight: float32.
+        weight: float32, times the impressions if the label is out of those.
         group: The cells of the group column.
         time: float64 seconds since 1970, or the column's own numbers if it holds no times.
         lines: The lines or records consumed, blank and rejected ones included.
@@ -41,8 +41,8 @@ def needed(config: DataConfig, labelled: bool) -> list[Column]:
         if config.label:
             role = "category" if config.positive is not None else "number"
             columns[config.label] = Column(name=config.label, role=role)
-        if config.weight:
-            columns.setdefault(config.weight, Column(name=config.weight, role="number"))
+        for name in filter(None, (config.weight, config.label and config.impressions)):
+            columns.setdefault(name, _number(name))
         if config.time:
             columns.setdefault(config.time, _time_column(config, config.time))
         if config.group:
@@ -72,19 +72,26 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
         def reason(row: int) -> str:
             value = rows.table[bound[name]].slice(row, 1)
             token = cells.to_tokens(cells.to_arrow(value), _text(name), config)[0].as_py()
-            return f"the {what} {cells.show(token)} is not {rule}" if token else f"no {what}."
+            absent = f"no label. {labels.IF_BLANK}" if what == "label" else f"no {what}."
+            return f"the {what} {cells.show(token)} is not {rule}" if token else absent
 
         blame(np.flatnonzero(~np.isfinite(numbers)), name, reason)
         return numbers
 
+    def amounts(name: str, what: str) -> np.ndarray:
+        numbers = np.asarray(feature(_number(name), config).convert(values(name))[0])
+        numbers = np.where(numbers >= 0, numbers, np.float32("nan"))
+        return required(name, numbers, what, "a number from 0 up.")
+
     label = weight = group = time = None
     if labelled and (name := config.label):
         numbers = labels.to_labels(values(name), config)
+        if config.impressions:
+            weight = amounts(config.impressions, "count of impressions")
+            numbers = labels.to_rates(numbers, weight)
         label = required(name, numbers, "label", labels.expectation(config))
-    if labelled and (name := config.weight):
-        numbers = np.asarray(feature(_number(name), config).convert(values(name))[0])
-        numbers = np.where(numbers >= 0, numbers, np.float32("nan"))
-        weight = required(name, numbers, "weight", "a number from 0 up.")
+    if labelled and (name := config.weight) and (weight is None or name != config.impressions):
+        weight = amounts(name, "weight") * (1 if weight is None else weight)
     if labelled and (name := config.time):
         column = _time_column(config, name)
         time, unreadable = _seconds(values(name), column, config)

@@ -18,6 +18,7 @@ from normdnn_keras.pipelines.readers.text import TextFile
 _DELIMITERS = (",", "\t", ";", "|", "\x01")
 _HEADER_WITHIN = 50
 _DECIMAL_WITHIN = 1000
+_DIGITS = r"[+-]?[\d.,]*\d$"
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,11 @@ class _Guess:
 
 def sniff(file: TextFile, head: bytes, config: DataConfig, labelled: bool) -> Delimited:
     """The layout of the delimited file that begins with `head`."""
+    file = replace(file, backslashes=config.quoting == "backslash")
+    head, quoting = file.unescaped(head), bool(config.quoting)
     known = {fold(name) for name in (config.label, *(c.name for c in config.columns)) if name}
     delimiters = (config.delimiter, *_DELIMITERS) if config.delimiter else _DELIMITERS
-    guesses = [_guess(head, delimiter, config.quoting, known) for delimiter in delimiters]
+    guesses = [_guess(head, delimiter, quoting, known) for delimiter in delimiters]
     guess = max(guesses, key=lambda guess: guess.merit)
     if config.delimiter and guesses[0].width > 1 and guesses[0].merit[0] == guess.merit[0]:
         guess = guesses[0]
@@ -73,10 +76,13 @@ def sniff(file: TextFile, head: bytes, config: DataConfig, labelled: bool) -> De
         names,
         file,
         delimiter=guess.delimiter,
-        quoting=config.quoting,
+        quoting=quoting,
         missing_values=config.missing_values,
         marks=marks,
         respelled=respelled,
+        numeric=tuple(
+            place for place, name in enumerate(names) if _mostly(values.get(name, set()), _DIGITS)
+        ),
         has_label=has_label,
     )
 
@@ -96,7 +102,7 @@ def _guess(head: bytes, delimiter: str, quoting: bool, known: set[str]) -> _Gues
 
 
 def _cells(text: Text, index: int, delimiter: str) -> list[str]:
-    record = text.record(index).decode(errors="surrogateescape")
+    record = text.record(index).decode()
     try:
         quoted = text.quoted and '"' in record
         reader = csv.reader([record], delimiter=delimiter, skipinitialspace=delimiter != " ")
@@ -147,7 +153,7 @@ def _find_header(file: TextFile, guess: _Guess) -> int:
 
 def _by_header(file: TextFile, guess: _Guess, header: int) -> tuple[str, ...]:
     names = list(guess.rows[header])
-    if re.search("[\0\udc80-\udcff]", "".join(names)):
+    if "\0" in "".join(names):
         raise NormDNNError(
             f"{file.file.name}: the header is not {file.encoding} text. If this is a text file, "
             "save it as UTF-8 or set data.encoding."
@@ -208,6 +214,6 @@ def _mostly(values: set[str], spelling: str) -> bool:
     for value in values:
         if not pattern.match(value):
             misfits += 1
-            if misfits > len(values) // 10 or re.fullmatch(r"[+-]?[\d.,]*\d", value):
+            if misfits > len(values) // 10 or re.match(_DIGITS, value):
                 return False
     return bool(values)

@@ -29,29 +29,32 @@ class JsonLines(TextLayout):
 
     Attributes:
         schema: The types of the keys on the first lines, where they have one type each.
+        lists_keys: Whether to parse the keys that are not wanted too, to learn their names.
     """
 
     schema: pa.Schema
+    lists_keys: bool
     keyed = True
 
     @classmethod
-    def sniff(cls, file: TextFile, head: bytes) -> "JsonLines":
+    def sniff(cls, file: TextFile, head: bytes, lists_keys: bool) -> "JsonLines":
         objects, _, _ = _load(Text(head))
         types = {key: _type_of([row.get(key) for row in objects]) for key in _keys(objects)}
         schema = pa.schema({key: kind for key, kind in types.items() if kind is not None})
-        return cls(tuple(_keys([dict(_leaves(row)) for row in objects])), file, schema)
+        return cls(tuple(_keys([dict(_leaves(row)) for row in objects])), file, schema, lists_keys)
 
     def parse(self, text: Text, wanted: Wanted | None) -> Rows:
-        table = self._typed(text, wanted)
-        if table is not None:
-            return Rows(table, len(text.line_ends), lambda row: text.locate(text.filled[row]))
+        attempts = ("infer", "ignore")[not self.lists_keys :] if wanted else ("error",)
+        for others in attempts:
+            if (found := self._typed(text, wanted, others)) is not None:
+                return found
         objects, records, rejected = _load(text)
         rows = [dict(_leaves(row)) for row in objects]
-        columns = {key: [row.get(key) for row in rows] for key in wanted or _keys(rows)}
-        table = pa.table({key: _exact(values) for key, values in columns.items()})
-        return Rows(table, len(text.line_ends), lambda row: text.locate(records[row]), rejected)
+        keys = _keys(rows)
+        table = pa.table({key: _exact([row.get(key) for row in rows]) for key in wanted or keys})
+        return Rows(table, len(text.line_ends), lambda n: text.locate(records[n]), rejected, keys)
 
-    def _typed(self, text: Text, wanted: Wanted | None) -> pa.Table | None:
+    def _typed(self, text: Text, wanted: Wanted | None, others: str) -> Rows | None:
         """Arrow's fast parse, unless a line is malformed or its types differ from the first."""
         if (text.bytes[text.record_starts[text.filled]] != ord("{")).any():
             return None
@@ -65,7 +68,9 @@ class JsonLines(TextLayout):
             for field in self.schema
             if field.name in roots
         ]
-        others = "ignore" if wanted else "error"
+        # Left to infer a wanted key's type, Arrow would respell text that looks like times.
+        if not set(names) <= set(flatten(pa.schema(fields).empty_table()).column_names):
+            return None
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(text.data),
@@ -74,26 +79,33 @@ class JsonLines(TextLayout):
                     explicit_schema=pa.schema(fields), unexpected_field_behavior=others
                 ),
             )
-            table = flatten(table).select(names)
-        except (pa.ArrowException, KeyError):
+        except pa.ArrowException:
             return None
+        table = flatten(table)
+        keys = [key for key in table.column_names if table[key].null_count < len(table)]
+        if self.lists_keys and others == "ignore":
+            # Some unwanted key has several types, so only a few hundred lines are looked at.
+            some = text.filled[:: -(len(text.filled) // 256 + 1)]
+            objects, _, _ = _load(Text(b"\n".join(map(text.record, some))))
+            keys = _keys([dict(_leaves(row)) for row in objects])
+        table = table.select(names)
         ids = (table[name] for name in names if name not in numbers)
         if table.num_rows != len(text.filled) or any(np.any(cells.lost_digits(c)) for c in ids):
             return None
-        return table
+        return Rows(table, len(text.line_ends), lambda row: text.locate(text.filled[row]), [], keys)
 
 
 def _load(text: Text) -> tuple[list[dict[str, Any]], list[int], list[Rejected]]:
     """The objects, their records, and the lines that are none.
 
-    The standard parser keeps integers of any size, NaN, and bytes that are not UTF-8.
+    The standard parser keeps integers of any size, and NaN.
     """
     objects, records, rejected = [], [], []
     for index, record in enumerate(text.data.splitlines()):
         if not record.strip():
             continue
         try:
-            row = json.loads(record.decode(errors="surrogateescape"))
+            row = json.loads(record.decode())
             if not isinstance(row, dict):
                 raise ValueError(f"it is a {type(row).__name__}")
         except (ValueError, RecursionError) as error:

@@ -3,7 +3,7 @@
 A line ends in LF, CRLF or CR. A quote at the start of a cell opens it, a doubled quote stands for
 one, and any other quote is text. An opening quote that runs over the end of its line has to be
 closed at the end of a cell within `MAX_LINE_BYTES`. Otherwise it is *stray*, and spoils its own
-line alone instead of swallowing the rows that follow.
+line alone instead of swallowing the rows that follow. So does a quote that closes within a cell.
 """
 
 from functools import cached_property
@@ -122,6 +122,7 @@ class Text:
         quotes = np.flatnonzero(self.bytes == _QUOTE)
         first = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         runs, lengths = quotes[first], np.diff(first, append=len(quotes))
+        lasts = runs + lengths - 1
         before, begins_cell = self._border(runs, -1)
 
         # An even run of quotes changes nothing. An odd one that can open a cell turns the state
@@ -132,12 +133,20 @@ class Text:
             last_of_line = np.unique(np.searchsorted(turns, self.line_ends, side="right")) - 1
             spans = last_of_line[(last_of_line >= 0) & (last_of_line < len(turns) - 1)]
             spans = spans[can_open[spans]]
-            _, ends_cell = self._border((runs + lengths - 1)[odd][spans + 1], 1)
+            _, ends_cell = self._border(lasts[odd][spans + 1], 1)
             can_open[spans] = ends_cell & (turns[spans + 1] - turns[spans] <= MAX_LINE_BYTES)
             can_open[-1] &= not final and len(self.data) - turns[-1] <= MAX_LINE_BYTES
         is_open = _open_after(can_open)
         self._turns, self._open = turns, np.concatenate([[False], is_open])
-        self.strays = turns[begins_cell[odd] & ~can_open & ~self._open[:-1]]
+        # A run closes a cell if it ends an open one, or is all of an empty one.
+        following = self.bytes.take(lasts + 1, mode="clip")
+        closes = begins_cell & ~odd
+        closes[closes] = ~self.is_inside(runs[closes])
+        closes[odd] = self._open[:-1]
+        closing = np.flatnonzero(closes & (following != self._borders[2]))
+        _, ends_cell = self._border(lasts[closing], 1)
+        unclosed = turns[begins_cell[odd] & ~can_open & ~self._open[:-1]]
+        self.strays = np.append(unclosed, runs[closing[~ends_cell]])
         # After each of these the state is known even if the text began inside a cell.
         self.settled = turns[~can_open]
 

@@ -48,6 +48,12 @@ def listing(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:30])
     more = f" and {len(names) - 30} more" if len(names) > 30 else ""
     text = f"Its columns are {shown}{more}."
-    if any(re.fullmatch(r"-?[\d.]+", name) for name in names):
+    if len(names) == 1 and (mark := re.search(r"([^\w.-])\1*", names[0])):
+        text += f" If {mark[0]!r} separates its cells, " + (
+            f"give --set 'data.delimiter=\"{mark[0]}\"'."
+            if len(mark[0]) == 1
+            else "replace it by a tab: data.delimiter is one character."
+        )
+    if any(re.fullmatch(r"-?[\d.]+(?:\W.*\d)?", name) for name in names):
         text += " If it has no header, give --preset, or list data.columns with data.header: false."
     return text

@@ -1,14 +1,18 @@
 """Cuts a source into pieces, and reads a piece."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.base import (
     BLOCK_BYTES,
-    Layout,
     Piece,
     Rejected,
     Rows,
@@ -18,7 +22,6 @@ from normdnn_keras.pipelines.readers.base import (
 from normdnn_keras.pipelines.readers.blocks import Block, needed, to_block
 from normdnn_keras.pipelines.readers.formats import detect
 from normdnn_keras.pipelines.readers.sources import Source
-from normdnn_keras.pipelines.readers.text import TextLayout
 
 _LOG = logging.getLogger(__name__)
 
@@ -34,13 +37,7 @@ def plan(
         piece_bytes: The size to aim at. A compressed file is always one piece.
     """
     layout = detect(source, config, labelled)
-    _bind(source, layout, config, labelled)
-    if isinstance(layout, TextLayout) and not layout.text.valid_utf8:
-        _LOG.warning(
-            "%s has bytes that are not UTF-8, and they are kept as they are. If the whole file is "
-            "in another encoding, save it as UTF-8 or set data.encoding.",
-            source.name,
-        )
+    _bind(Piece(source, layout), config, labelled)
     return layout.split(piece_bytes)
 
 
@@ -51,24 +48,32 @@ def read(piece: Piece, config: DataConfig, *, labelled: bool = True) -> Iterator
         labelled: If false, only the features are read, and a malformed row is an error instead of
             being set aside.
     """
-    bound = _bind(piece.source, piece.layout, config, labelled)
+    bound = _bind(piece, config, labelled)
     wanted = {bound[column.name]: column for column in needed(config, labelled)}
     lines = 0
     for rows in read_rows(piece, wanted):
         block = to_block(rows, bound, config, labelled)
         if block.rejected and not labelled:
             raise row_error(piece, lines, block.rejected[0])
+        if labelled:
+            _report_unknown(piece, rows.keys or piece.layout.names, config)
         lines += block.lines
         yield block
 
 
 def read_rows(piece: Piece, wanted: Wanted | None) -> Iterator[Rows]:
     """A piece's rows before they are typed."""
+    stated = {n: piece.source.partition[n] for n in piece.names[len(piece.layout.names) :]}
+    own = {name: column for name, column in (wanted or {}).items() if name not in stated}
     lines = 0
     try:
-        for rows in piece.layout.rows(piece, wanted):
+        for rows in piece.layout.rows(piece, own or None):
             lines += rows.lines
-            yield rows
+            table = rows.table
+            for name, value in stated.items():
+                cells = pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), [value])
+                table = table if name in table.column_names else table.append_column(name, cells)
+            yield replace(rows, table=table)
     except UnreadableError as error:
         raise row_error(piece, lines, Rejected(error.line, None, str(error), "")) from None
 
@@ -80,16 +85,33 @@ def row_error(piece: Piece, lines: int, row: Rejected) -> NormDNNError:
     return NormDNNError(f"{piece.source.name}, {piece.layout.unit} {line}{column}: {row.reason}")
 
 
-def _bind(source: Source, layout: Layout, config: DataConfig, labelled: bool) -> dict[str, str]:
+def _report_unknown(piece: Piece, found: Sequence[str], config: DataConfig) -> None:
+    """Inference lists every column that it saw, so any other is one that its sample missed."""
+    known = set(names.bind([column.name for column in config.columns], found).values())
+    for name in set(found) - known:
+        _warn_once(name, piece.source.name.rpartition("/")[0])
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(name: str, folder: str) -> None:
+    _LOG.warning(
+        "The column %r is not used: some rows%s have it, but none that were sampled for the roles. "
+        "To use it, give it a role in data.columns and list it in data.optional.",
+        *(name, f" in {folder}" if folder else ""),
+    )
+
+
+def _bind(piece: Piece, config: DataConfig, labelled: bool) -> dict[str, str]:
+    source, layout = piece.source, piece.layout
     wanted = [column.name for column in needed(config, labelled)]
-    bound = names.bind(wanted, layout.names, [column.name for column in config.columns])
+    bound = names.bind(wanted, piece.names, [column.name for column in config.columns])
     for name in sorted(wanted, key=lambda name: name != config.label):
         if name in bound or (layout.keyed and name in config.optional):
             continue
         if name == config.label:
-            raise names.absent(source.name, "label column", name, layout.names)
+            raise names.absent(source.name, "label column", name, piece.names)
         remedy = f"Add it, or leave it out with --drop {name!r}." if labelled else ""
         if layout.keyed:
             remedy += " If it is missing on purpose, write it as null or list it in data.optional."
-        raise names.absent(source.name, "column", name, layout.names, remedy.strip())
+        raise names.absent(source.name, "column", name, piece.names, remedy.strip())
     return {name: bound.get(name, name) for name in wanted}

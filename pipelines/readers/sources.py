@@ -2,19 +2,24 @@
 
 import glob
 import hashlib
+import logging
 import lzma
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.features.cells import to_arrow
+
+logger = logging.getLogger(__name__)
 
 _COMPRESSIONS = {
     rb"\x1f\x8b\x08": "gzip",
@@ -28,6 +33,7 @@ _NO_DATA = re.compile(
     r"(?is)[._].*|(?:readme|licen[cs]e|terms)(?:\.txt)?|.*\.(?:md|md5|sha256|crc)"
 )
 _FINGERPRINT_BYTES = 1 << 16
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,20 @@ class File:
     name: str
     path: str
 
+    @property
+    def partition(self) -> dict[str, str]:
+        """The columns that its folders state, as `site=news/` does."""
+        found = (re.fullmatch(r"([^=]+)=(.*)", part) for part in self.path.split("/")[:-1])
+        return {unquote(one[1]): unquote(one[2]).replace(_HIVE_NULL, "") for one in found if one}
+
+    def is_empty(self) -> bool:
+        with self.open_plain() as stream:
+            return not stream.read(1)
+
     def fingerprint(self) -> str:
         """Changes when the file does."""
         size, modified = self.stat()
-        digest = hashlib.sha256(f"{size} {modified}".encode())
+        digest = hashlib.sha256(f"{size} {modified}{self.partition or ''}".encode())
         with self.open() as stream:
             digest.update(stream.read(_FINGERPRINT_BYTES))
             stream.seek(max(size - _FINGERPRINT_BYTES, 0))
@@ -114,6 +130,10 @@ class Table:
     name: str
     table: pa.Table
 
+    @property
+    def partition(self) -> dict[str, str]:
+        return {}
+
     def fingerprint(self) -> str:
         """A hash of the content."""
         digest = hashlib.sha256(str(self.table.schema.remove_metadata()).encode())
@@ -147,7 +167,13 @@ def resolve(sources: Any) -> list[Source]:
         else:
             name = f"table {position}" if len(sources) > 1 else "the table"
             found.append(Table(name, _to_table(source)))
-    return found
+    # Spark and its kin write a file for each task, even for one that had no rows.
+    filled = [
+        one for one in found if len(found) == 1 or isinstance(one, Table) or not one.is_empty()
+    ]
+    if 0 < len(filled) < len(found):
+        logger.info("Passing over %d empty files", len(found) - len(filled))
+    return filled or found
 
 
 def _files(pattern: str) -> list[File]:
@@ -164,8 +190,7 @@ def _local_names(pattern: str) -> list[str]:
         paths = [Path(pattern)]
     else:
         matched = glob.glob(pattern, recursive=True)  # noqa: PTH207
-        spelled = set(Path(pattern).parts)
-        paths = [p for p in map(Path, matched) if all(map(_is_data, set(p.parts) - spelled))]
+        paths = [Path(name) for name in matched if _is_match(name, pattern)]
     files = set()
     for path in paths:
         if path.is_dir():
@@ -181,11 +206,19 @@ def _local_names(pattern: str) -> list[str]:
 
 
 def _remote_names(pattern: str) -> list[str]:
-    if names := [item.path for item in _match(pattern) if not item.path.endswith("/")]:
-        return [name for name in names if name == pattern or _is_data(name.rpartition("/")[2])]
-    folder = pattern.rstrip("/") + "/"
-    names = [item.path for item in _match(folder + "**") if not item.path.endswith("/")]
-    return [name for name in names if _is_data(name.removeprefix(folder))]
+    # Beam's `**/` stands for one folder or more, and the shell's also for none.
+    pieces = [(part, "") if part == "**/" else (part,) for part in re.split(r"(\*\*/)", pattern)]
+    for inside in ("", "/**"):
+        patterns = ("".join(parts) for parts in product(*pieces))
+        found = {x.path for one in patterns for x in _match(one.rstrip("/") + inside)}
+        if names := [name for name in found if not name.endswith("/") and _is_match(name, pattern)]:
+            return names
+    return []
+
+
+def _is_match(name: str, pattern: str) -> bool:
+    """Whether all that the pattern did not spell out is data."""
+    return all(map(_is_data, set(Path(name).parts) - set(Path(pattern).parts)))
 
 
 def _is_data(relative: str) -> bool:

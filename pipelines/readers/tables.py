@@ -32,6 +32,10 @@ class InMemory(Layout):
         table = flatten(source.table)
         return cls(tuple(table.column_names), Table(source.name, table))
 
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        return {field.name: field.type for field in self.source.table.schema}
+
     def split(self, piece_bytes: int) -> list[Piece]:
         table = self.source.table
         step = _rows_in(piece_bytes, table.num_rows, table.nbytes)
@@ -60,6 +64,20 @@ class Parquet(Layout):
     def of(cls, file: File) -> "Parquet":
         with _open(file) as parquet:
             return cls(tuple(flatten(parquet.schema_arrow.empty_table()).column_names), file)
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        with _open(self.file) as parquet:
+            schema = parquet.schema_arrow
+        # Parquet restores pandas' categories of text by itself, but not those of numbers.
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        coded = {one["name"] for one in described if one["pandas_type"] == "categorical"}
+        return {
+            field.name: pa.dictionary(pa.int32(), field.type)
+            if field.name in coded and not pa.types.is_dictionary(field.type)
+            else field.type
+            for field in flatten(schema.empty_table()).schema
+        }
 
     def split(self, piece_bytes: int) -> list[Piece]:
         pieces, start, size = [], 0, 0
@@ -108,7 +126,10 @@ class Parquet(Layout):
 def _open(file: File, **options: Any) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
         try:
-            yield pq.ParquetFile(stream, pre_buffer=False, **options)
+            # In nanoseconds, a time such as 9999-12-31 would wrap around.
+            yield pq.ParquetFile(
+                stream, pre_buffer=False, coerce_int96_timestamp_unit="us", **options
+            )
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeError) as error:
             raise NormDNNError(
                 f"{file.name} is a truncated or damaged Parquet file. Copy or export it again. "

@@ -1,5 +1,6 @@
 """What the formats with a record to a line share: cutting a file, and reading a piece in chunks."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,23 @@ from normdnn_keras.pipelines.readers.base import (
 from normdnn_keras.pipelines.readers.lines import Text
 from normdnn_keras.pipelines.readers.sources import File
 
-LONG_LINE = f"the line is longer than the limit of {lines.MAX_LINE_BYTES:,} bytes."
+
+def check_length(data: bytes) -> None:
+    if (offset := lines.first_long_line(data)) is not None:
+        reason = f"the line is longer than the limit of {lines.MAX_LINE_BYTES:,} bytes."
+        raise UnreadableError(len(data[: offset + 1].splitlines()), reason)
+
+
+def check_encoding(data: bytes) -> None:
+    """Bytes that stayed undecoded would become tokens that no request matches."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        raise UnreadableError(
+            len(data[: error.start + 1].splitlines()),
+            f"the byte {data[error.start]:#x} is not UTF-8. Save the file as UTF-8, or name its "
+            "encoding, as in --set data.encoding=cp1252.",
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,7 @@ class TextFile:
         start: The offset of the first row in the decompressed UTF-8.
         skipped_lines: The lines before that.
         line_bytes: The mean length of a line.
+        backslashes: Whether a backslash and a quote stand for a quote.
     """
 
     file: File
@@ -36,11 +54,17 @@ class TextFile:
     start: int
     skipped_lines: int
     line_bytes: int
-    valid_utf8: bool
+    backslashes: bool = False
 
     @property
     def seekable(self) -> bool:
-        return self.encoding == "utf-8" and self.file.compression() is None
+        return self.encoding == "utf-8" and not self.backslashes and not self.file.compression()
+
+    def unescaped(self, data: bytes) -> bytes:
+        """The same number of bytes, with each escaped quote doubled instead."""
+        if not self.backslashes:
+            return data
+        return re.sub(rb'\\[\\"]', lambda found: found[0].replace(b'\\"', b'""'), data)
 
 
 @dataclass(frozen=True)
@@ -124,12 +148,12 @@ class TextLayout(Layout):
                 if not more and stop is not None:
                     raise UnreadableError(1, "the file became shorter while it was being read.")
                 left = left - len(more) if more else 0
-                data = rest + more
-                if (offset := lines.first_long_line(data)) is not None:
-                    raise UnreadableError(len(Text(data[:offset]).line_ends) + 1, LONG_LINE)
+                data = self.text.unescaped(rest + more)
+                check_length(data)
                 text = self._whole_records(data, self.quoted_between, final=not left)
                 rest = data[len(text.data) :]
                 if text.data:
+                    check_encoding(text.data)
                     yield text
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import google_crc32c
 import numpy as np
@@ -60,7 +60,7 @@ class TFRecord(Layout):
                 name: _unwrap(table[name]) if name in present else pa.nulls(len(records))
                 for name in wanted or table.column_names
             }
-            yield Rows.from_records(pa.table(columns))
+            yield replace(Rows.from_records(pa.table(columns)), keys=table.column_names)
 
 
 def _batches(file: File, count: int) -> Iterator[list[bytes]]:

@@ -20,18 +20,21 @@ from pydantic import ValidationError
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.coverage import Known
 from normdnn_keras.serving.client.grpc_transport import GrpcTransport
 from normdnn_keras.serving.client.options import ClientOptions
 from normdnn_keras.serving.client.rest_transport import RestTransport
 from normdnn_keras.serving.client.transport import Reply, Transport
 from normdnn_keras.serving.endpoint import Endpoint
 from normdnn_keras.serving.inputs import (
+    KNOWN,
     SCHEMA,
     SCHEMA_INPUTS,
     Data,
     ModelInputs,
     Request,
     join_scores,
+    read_known,
 )
 from normdnn_keras.serving.status import ServingError
 
@@ -166,6 +169,16 @@ class Client(_Base):
     def rank(self, context: Data, candidates: Data) -> np.ndarray:
         """One score for each candidate, in the candidates' order."""
         return _finish(self._score(lambda inputs: inputs.rank(context, candidates)))
+
+    def ids(self, data: Data) -> np.ndarray:
+        """Each row's ids, as the network gets them."""
+        return _finish(self._score(lambda inputs: inputs.ids(data)))
+
+    def known(self) -> dict[str, Known]:
+        """The columns that the model knew well, if its export records them."""
+        if not _finish(self._describe()).inputs.tells_known:
+            return {}
+        return read_known(_finish(self._send(KNOWN, KNOWN, SCHEMA_INPUTS)).values[0])
 
     def close(self) -> None:
         """Closes the connections."""

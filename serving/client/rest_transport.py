@@ -59,7 +59,7 @@ class RestTransport:
         values = values[output] if isinstance(values, dict) else values
         if values and isinstance(values[0], str):
             return Reply(np.array([value.encode() for value in values], object), None)
-        return Reply(np.array(values, np.float32), None)
+        return Reply(np.array(values, np.int64 if output == "ids" else np.float32), None)
 
     async def close(self) -> None:
         if self._blocking:

@@ -97,7 +97,7 @@ def read_examples(request: dict[str, Any], target: Any) -> None:
 
 
 def _fill_example(example: Any, features: Any) -> None:
-    """The token picks a feature's type: `3` is an int64, and `3.0` a float."""
+    """The token picks a feature's type: `3` and `true` are int64, and `3.0` a float."""
     if not isinstance(features, dict):
         raise ServingError("A context or an example must be an object of features.")
     for name, value in features.items():
@@ -105,8 +105,8 @@ def _fill_example(example: Any, features: Any) -> None:
         kinds = set(map(type, values))
         try:
             feature = example.features.feature[name]
-            if kinds == {int}:
-                feature.int64_list.value.extend(values)
+            if kinds and kinds <= {int, bool}:
+                feature.int64_list.value.extend(map(int, values))
             elif kinds == {float}:
                 feature.float_list.value.extend(values)
             elif kinds <= {str, dict}:

@@ -18,7 +18,9 @@ _WARM_ROWS = (1, 100)
 def write_extras(folder: Path, config: DataConfig) -> None:
     folder.mkdir()
     row = {one.name: one.example for one in requested(config)}
-    (folder / "schema.json").write_text(config.model_dump_json(indent=1), encoding="utf-8")
+    (folder / "schema.json").write_text(
+        config.published().model_dump_json(indent=1), encoding="utf-8"
+    )
     (folder / "sample_request.json").write_text(json.dumps({"instances": [row]}, indent=1))
 
     example = tf.train.Example().SerializeToString()
@@ -30,7 +32,9 @@ def write_extras(folder: Path, config: DataConfig) -> None:
             writer.write(_predict_log("encode", columns))
             writer.write(_predict_log("rank", columns | context))
             writer.write(_predict_log("examples", {"inputs": [example] * rows}))
-        writer.write(_predict_log("schema", {"inputs": [b""]}))
+            writer.write(_predict_log("rank_examples", {"inputs": [example] * rows}))
+        for signature in ("schema", "known"):
+            writer.write(_predict_log(signature, {"inputs": [b""]}))
         for signature in ("classify", "regress"):
             log = prediction_log_pb2.PredictionLog()
             request = getattr(log, f"{signature}_log").request

@@ -1,5 +1,6 @@
 """The transform graph and the network in one module, and its signatures."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +11,22 @@ from normdnn_keras.config import ExportConfig
 from normdnn_keras.fields import MATRICES, Schema
 from normdnn_keras.models import Ranker
 from normdnn_keras.models.contract import all_layers, scores
+from normdnn_keras.pipelines import coverage
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder, input_specs
 from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
+from normdnn_keras.serving.export import examples, refusals
 from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
 from normdnn_keras.training.saving import Traced
 
 Tensors = dict[str, tf.Tensor]
 
-NAMES = ("serving_default", "rank", "encode", "examples", "regress", "classify", "schema")
+NAMES = (
+    *("serving_default", "rank", "encode"),
+    *("examples", "regress", "classify", "rank_examples"),
+    *("schema", "known"),
+)
 
 MAX_BATCH_ROWS = 8192
 """The most rows in a request to an export with batching."""
@@ -52,7 +59,9 @@ class Signatures:
         others = (x for x in all_layers(model) if not (x.variables or isinstance(x, keras.Model)))
         self.module.others = [model.saved] if isinstance(model, Traced) else list(others)
         self._batching = config.batching
-        self._examples = tf.function(self._score_examples, autograph=False)
+        self._fields, self._known = fields, json.dumps(coverage.describe(data))
+        self._parse = tf.function(self._parse_examples, autograph=False)
+        self._examples = tf.function(lambda x: self._predict(self._parse(x)), autograph=False)
         self.placeholders = placeholders(input_specs(self._data))
 
     def concrete(self, name: str) -> Any:
@@ -64,11 +73,10 @@ class Signatures:
             "examples": lambda: _on_strings(lambda inputs: {"ctr": self._examples(inputs)}),
             "regress": lambda: _on_strings(lambda inputs: {"outputs": self._examples(inputs)}),
             "classify": lambda: _on_strings(self._classify),
-            "schema": lambda: _on_strings(self._schema),
+            "rank_examples": lambda: _on_strings(self._rank_examples),
+            "schema": lambda: _constant("schema", self._data.published().model_dump_json()),
+            "known": lambda: _constant("known", self._known),
         }[name]()
-
-    def _schema(self, inputs: tf.Tensor) -> Tensors:
-        return {"schema": tf.fill(tf.shape(inputs), self._data.model_dump_json())}
 
     def _on_columns(self, function: Callable[[Tensors], tf.Tensor], output: str = "ctr") -> Any:
         names = self.placeholders
@@ -83,8 +91,17 @@ class Signatures:
         return traced.get_concrete_function(**specs)
 
     def _encode(self, columns: Tensors) -> tuple[Tensors, Tensors]:
-        blanked = {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
-        groups = self.module.encoder.inlined(columns | blanked)
+        given = columns | {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
+        for one in self._features:
+            if one.column.role in ("multi", "sparse"):
+                given[one.name] = refusals.within_limit(given[one.name], one)
+        groups = self.module.encoder.inlined(given)
+        for one in self._features:
+            if one.column.role == "timestamp":
+                slot, group = self._fields.slots[one.token_fields[0]]["ids"].start, groups[CONTEXT]
+                if one.name not in self._data.context:
+                    slot, group = slot - (group["ids"].shape[1] if group else 0), groups[CANDIDATE]
+                group["ids"] = refusals.with_times_read(group["ids"], slot, given[one.name], one)
         context, candidates = (
             {n: x for n, x in groups[g].items() if n in MATRICES} for g in (CONTEXT, CANDIDATE)
         )
@@ -145,12 +162,29 @@ class Signatures:
             logits = self._calibration[0] * logits + self._calibration[1]
         return scores(tf.reshape(logits, [-1]), self._task)
 
-    def _score_examples(self, serialized: tf.Tensor) -> tf.Tensor:
+    def _parse_examples(self, serialized: tf.Tensor) -> Tensors:
         with tf.device(_CPU):
-            specs = {one.name: one.example_feature() for one in self._features}
-            parsed = tf.io.parse_example(tf.ensure_shape(serialized, [None]), specs)
-            columns = {one.name: one.from_example(parsed[one.name]) for one in self._features}
-        return self._predict(columns)
+            return examples.parse(tf.ensure_shape(serialized, [None]), self._data)
+
+    def _rank_examples(self, serialized: tf.Tensor) -> Tensors:
+        """As `regress`, with the context looked up once."""
+        names = self._data.context
+        if not names or not self._has_candidates:
+            return {"outputs": self._examples(serialized)}
+        columns = self._parse(serialized)
+        with tf.device(_CPU):
+            context, differs = {}, []
+            for name in names:
+                x = columns[name]
+                context[name] = tf.concat([x[:1], tf.zeros([1], x.dtype)], 0)[:1]
+                # A missing number differs even from itself.
+                is_missing = tf.not_equal(x, x) & tf.not_equal(context[name], context[name])
+                differs.append(tf.reduce_any(tf.not_equal(x, context[name]) & ~is_missing))
+            fault = "is of the context, but differs between the examples. Use regress."
+            check = refusals.refuse(tf.stack(differs), names, tf.range(len(names)), fault)
+            with tf.control_dependencies([check]):
+                context = {name: tf.identity(x) for name, x in context.items()}
+        return {"outputs": self._rank(columns | context)}
 
     def _classify(self, serialized: tf.Tensor) -> Tensors:
         rates = self._examples(serialized)
@@ -162,6 +196,10 @@ class Signatures:
 def _on_strings(function: Callable[[tf.Tensor], Tensors]) -> Any:
     traced = tf.function(lambda inputs: function(inputs), autograph=False)
     return traced.get_concrete_function(tf.TensorSpec([None], tf.string, "inputs"))
+
+
+def _constant(output: str, text: str) -> Any:
+    return _on_strings(lambda inputs: {output: tf.fill(tf.shape(inputs), text)})
 
 
 def _side_by_side(context: Tensors, candidates: Tensors) -> Tensors:

@@ -7,7 +7,7 @@ import pytest
 from normdnn_keras.config import presets
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.detection import infer
+from normdnn_keras.pipelines.detection import infer, overview
 from normdnn_keras.pipelines.readers import resolve
 from tests.pipelines.readers.helpers import load, save
 
@@ -58,6 +58,20 @@ CASES = {
     "constant or missing": ("x", pick("a", None), "category"),
     "empty": ("x", [None] * ROWS, "drop"),
     "vectors": ("x", draw.random((ROWS, 3)).tolist(), "drop"),
+    "vectors as text": ("x", ["|".join(map(str, x)) for x in draw.random((ROWS, 3))], "drop"),
+    "unnamed ten-digit ids": ("x", 1_000_000_000 + ENTITY * 1001, "category"),
+    "unnamed epochs": ("x", TIMES.astype("int64"), "timestamp"),
+    "named codes": ("Browser", draw.geometric(0.2, ROWS), "category"),
+    "declared codes": ("x", pd.Categorical(draw.geometric(0.05, ROWS)), "category"),
+    "digits declared as text": ("x", draw.geometric(0.05, ROWS).astype(str), "category"),
+    "a repeated index": ("Unnamed: 0", np.arange(ROWS) % 500, "drop"),
+    "padded lists": ("x", [f"{n},{n % 7},0,0" for n in ENTITY], "multi"),
+    "words that recombine": (
+        "x",
+        [" ".join(draw.choice([*"abcdefg"], n % 4)) for n in ENTITY],
+        "multi",
+    ),
+    "weighted tokens": ("x", [f"a:{x} b:0.5" for x in PRICES], "sparse"),
     "lists of objects": ("x", [[{"a": 1}]] * ROWS, "drop"),
 }
 
@@ -85,6 +99,9 @@ def test_lists_of_ids(separator):
         ("hour", "%y%m%d%H", "%y%m%d%H"),
         ("day", "%Y%m%d", "%Y%m%d"),
         ("x", "%Y%m%d%H", "%Y%m%d%H"),
+        ("x", "%Y%m%d%H%M%S", "%Y%m%d%H%M%S"),
+        ("x", "%H:%M:%S", "%H:%M"),
+        ("x", "%I:%M %p", "%H:%M"),
     ],
 )
 def test_time_formats(name, written, expected):
@@ -106,6 +123,8 @@ def test_time_formats(name, written, expected):
         ("x", [f"${price}" for price in PRICES], "with a unit", {"role": "category"}),
         ("x", [f"{price}".replace(".", ",") for price in PRICES], "decimal", {"role": "category"}),
         ("x", pick("['a', 'b']", "[]", "['c']"), "printed lists", {"role": "category"}),
+        ("x", pick("{a,b}", "{}", "{c}"), "printed lists", {"role": "category"}),
+        ("x", pick("a:0.5|b:0.25", "c:0.1"), "with weights", {"role": "multi"}),
     ],
 )
 def test_doubtful_columns_stop_until_their_role_is_stated(name, values, message, remedy):
@@ -169,6 +188,11 @@ def test_strong_features_and_unique_ids_are_no_leak():
         ([1.0, 0.0, 0.0], {}, "0/1", [1, 0, 0]),
         (["Click", "view", "skip"], {"positive": "click"}, "0/1", [1, 0, 0]),
         ([2, 1, 2], {"positive": 2}, "0/1", [1, 0, 1]),
+        ([-1, 1, -1], {"missing_values": ["-1"]}, "-1/1", [0, 1, 0]),
+        ([0, 1, 2], {}, "count", [0, 1, 1]),
+        ([5, 3.5, 4], {"threshold": 4}, "0/1", [1, 0, 1]),
+        ([0.25, 0, 1], {}, "rate", [0.25, 0, 1]),
+        ([1, None, 1], {"blank_is_negative": True}, "0/1", [1, 0, 1]),
         ([0.5, 3, -1], {"labels": "real"}, "real", [0.5, 3, -1]),
     ],
 )
@@ -190,7 +214,13 @@ def test_labels(values, settings, scale, expected):
         ({}, {"time": "other"}, "no known format"),
         ({}, {"positive": "yes"}, "is never 'yes'"),
         ({}, {"columns": [{"name": "x", "role": "number"}]}, "no column 'x'"),
-        ({"label": ENTITY % 5}, {}, "data.positive.*'real'"),
+        ({"label": ENTITY % 5}, {}, "data.threshold.*'real'"),
+        ({"label": ENTITY % 2 + 1}, {}, "Set data.positive to the value that means a click.$"),
+        ({"label": pick(1, None)}, {}, "data.blank_is_negative"),
+        ({"label": ENTITY % 5}, {"threshold": 9}, "all on one side"),
+        ({"clicks": ENTITY % 5}, {"label": "clicks", "positive": 1}, "Remove that setting"),
+        ({"x": pd.to_timedelta(ENTITY, "s")}, {}, "'x' holds durations"),
+        ({"x": pd.to_timedelta(ENTITY, "h").astype(str)}, {}, "'x' holds durations"),
         ({"label": [None] * ROWS}, {}, "always missing"),
     ],
 )
@@ -223,3 +253,32 @@ def test_presets_yield_to_the_configuration(preset, features):
     assert len(columns) == features
     own = Column(name=last.name, role="category", hash_buckets=100)
     assert presets.apply(DataConfig(preset=preset, columns=(own,))).features == (*columns[:-1], own)
+
+
+def test_types_that_parquet_declares_are_honoured(tmp_path):
+    frame = pd.DataFrame({"label": LABEL, "x": pd.Categorical(draw.geometric(0.05, ROWS))})
+    pd.concat([frame, frame]).to_parquet(tmp_path / "log.parquet")
+    config = infer(resolve(tmp_path / "log.parquet"), DataConfig())
+    assert [(column.name, column.role) for column in config.features] == [("x", "category")]
+
+
+@pytest.mark.parametrize(
+    ("columns", "token"),
+    [
+        ({"x": pick("NA", "DE", "FR")}, b"NA"),
+        ({"x": pick("NA", "Europe", None), "price": pick("NA", "1.5", "2.5")}, b"NA"),
+        ({"x": pick("NA", "phone", "tablet")}, b""),
+        ({"x": pick("NA", "DE", "FR"), "price": pick("NA", "1.5", "2.5")}, b""),
+    ],
+)
+def test_na_is_a_value_where_the_log_shows_it(columns, token):
+    read = load({"label": LABEL, "other": LABEL, **columns}, inferred(columns))
+    assert read.columns["x"][columns["x"].index("NA")] == token
+    assert not read.rejected
+
+
+def test_the_overview_marks_guesses():
+    columns = {"x": draw.geometric(0.05, ROWS), "price": PRICES, "token": ["secret"] * ROWS}
+    lines = list(overview(inferred(columns)))
+    assert lines[:3] == ["Label: label", "Categories: other", "Numbers: x?, price"]
+    assert lines[-1] == "Leaving out 'token': constant"

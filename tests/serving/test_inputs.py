@@ -105,13 +105,13 @@ def test_an_absent_column_is_missing_and_reported_once(schema_model, caplog):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"user": ["a"], " Price": [1]}, "reads 'price', and the data has ' Price'"),
         ({"colour": ["red"]}, "none of the model's columns"),
         ({"user": ["a"], "price": [1, 2]}, "'user' has 1, 'price' has 2"),
         ({"user": "ab", "price": [1, 2]}, "'user' has a single value"),
         ({"price": ["cheap"]}, "'price'.*'cheap' is not a number"),
         ({"user": [1.0], "item": [2.0**60]}, "'item'.*lost digits"),
         (pd.DataFrame([[1, 2]], columns=["user", "user"]), "two columns called 'user'"),
+        ({"price": pd.to_timedelta([1], "s")}, "'price' holds durations"),
         (np.zeros((2, 3)), "Cannot read rows"),
         ([[1, 2]], "Cannot read rows"),
     ],
@@ -159,3 +159,12 @@ def test_a_model_without_a_schema(generic_model):
     for ad, message in ((None, "cannot be missing"), (0.5, "must hold int64")):
         with pytest.raises(NormDNNError, match=message):
             model.predict([{"site": "", "ad": ad, "bid": 1}])
+
+
+def test_a_series_is_one_row_and_names_bind_as_in_files(model):
+    row = {"user": "abc", "item": "def", "price": 2.0}
+    [expected] = model.predict([row])
+    other = {"User": "abc", "item": "def", " Price": 2.0}
+    assert model.predict(pd.Series(row)).tolist() == [expected]
+    assert model.predict(pd.DataFrame([other])).tolist() == [expected]
+    assert model.predict([row, other]).tolist() == [expected] * 2

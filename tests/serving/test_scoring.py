@@ -10,6 +10,7 @@ import pytest
 from normdnn_keras import LocalModel, NormDNNError, predict
 from normdnn_keras.pipelines import score_file
 from normdnn_keras.pipelines.readers import resolve, tables
+from normdnn_keras.pipelines.score_writers import as_text
 from normdnn_keras.workflow.generated import click_log
 from tests.serving import servers
 
@@ -38,7 +39,7 @@ def read(path):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "jsonl"])
-def test_keys_are_carried_as_written(export, model, rows, tmp_path, kind):
+def test_keys_are_carried_as_written(export, model, rows, tmp_path, caplog, kind):
     path = tmp_path / f"rows.{kind}"
     rows["big"] = 2**62 + rows.index
     if kind == "jsonl":
@@ -49,30 +50,43 @@ def test_keys_are_carried_as_written(export, model, rows, tmp_path, kind):
 
     written = read(tmp_path / "out.csv")
     assert list(written) == ["key", "big", "ctr"]
-    assert written["key"] == KEYS
+    assert written["key"] == [key.replace("=", "'=") for key in KEYS]
+    assert "1 keys got a ' in front" in caplog.text
     assert written["big"] == list(map(str, rows.big))
     np.testing.assert_array_equal(np.array(written["ctr"], np.float32), scores)
     np.testing.assert_allclose(scores, model.predict(rows), atol=1e-6)
+
+    predict(path, export=export, out=tmp_path / "out.parquet", keys=["key", "big"])
+    exact = pd.read_parquet(tmp_path / "out.parquet")
+    assert exact.key.tolist() == KEYS
+    assert exact.big.tolist() == list(rows.big if kind == "parquet" else map(str, rows.big))
+    np.testing.assert_array_equal(exact.ctr, scores)
 
 
 def test_a_key_that_is_a_feature_keeps_its_spelling_and_its_score(export, model, rows, tmp_path):
     rows["bid"] = 1.5
     text = rows.assign(bid="1,50", key="K").to_csv(sep=";", index=False).encode()
-    (tmp_path / "rows.csv").write_bytes(text.replace(b";K", b";\xff"))
+    (tmp_path / "rows.csv").write_bytes(text.replace(b";K", b";\xe9"))
     out = tmp_path / "out.csv"
-    scores = predict(tmp_path / "rows.csv", export=export, out=out, keys=["bid", "key"])
-    assert out.read_bytes().splitlines()[1].startswith(b'"1,50",\xff,0.')
+    scores = predict(
+        tmp_path / "rows.csv",
+        export=export,
+        out=out,
+        keys=["bid", "key"],
+        settings={"data.encoding": "cp1252"},
+    )
+    assert out.read_bytes().splitlines()[1].startswith('"1,50",é,0.'.encode())
     np.testing.assert_allclose(scores, model.predict(rows), atol=1e-6)
 
 
 def test_keys_stay_beside_their_rows_when_the_blocks_differ(model, monkeypatch):
     monkeypatch.setattr(tables, "BLOCK_BYTES", 5000)
-    [task] = score_file.plan(resolve(click_log(3000)), model.schema(), ["user_id"])
+    [task] = score_file.plan(resolve(click_log(3000)), model.schema(), ["user_id"], model, ())
     blocks = list(task.blocks())
     assert len(blocks) > 20
     assert sum(features.num_rows for features, _ in blocks) == 3000
-    for features, [key] in blocks:
-        assert key == features["user_id"].dictionary_decode()
+    for features, keys in blocks:
+        assert as_text(keys["user_id"]) == features["user_id"].dictionary_decode()
 
 
 def test_an_endpoint_gives_the_same_file(export, rows, tmp_path):
@@ -106,3 +120,36 @@ def test_the_command_does_not_import_beam(export, model, rows, tmp_path):
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert list(scores) == ["ctr"]
     np.testing.assert_allclose(scores.ctr, model.predict(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("topics", lambda x: x.str.split("|").map(str), "spelled unlike"),
+        ("site", lambda x: x.str.upper(), "spelled unlike"),
+        ("device", lambda x: x + "s", "next to no value"),
+        ("bid", lambda x: x * np.nan, "missing in next to all"),
+        ("time", lambda x: None, "missing in next to all"),
+    ],
+)
+def test_a_column_that_has_lost_its_meaning_stops_a_file(export, name, change, message):
+    rows = click_log(400, seed=4)
+    rows[name] = change(rows[name])
+    with pytest.raises(NormDNNError, match=f"'{name}' .*{message}.*--accept '{name}'"):
+        predict(rows, export=export)
+    assert len(predict(rows, export=export, accept=[name])) == 400
+    assert len(predict(rows[:50], export=export)) == 50
+
+
+def test_new_ids_and_a_gap_at_the_start_of_a_file_pass(export):
+    rows = click_log(6000, seed=4)
+    rows["ad_id"] += 500_000
+    rows.loc[:4500, "bid"] = np.nan
+    assert len(predict(rows, export=export)) == 6000
+
+
+def test_an_endpoint_is_checked_alike(export):
+    with servers.running("embedded", export) as urls:
+        for url in urls:
+            with pytest.raises(NormDNNError, match="'site' is missing"):
+                predict(click_log(200).assign(site=""), endpoint=url)

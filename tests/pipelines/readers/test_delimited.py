@@ -37,6 +37,7 @@ VARIANTS = {
     "grouping": CLEAN.replace("1234.5", '"1,234.5"'),
     "order and case": 'Price,x,AD_ID,LABEL\n1234.5,,"é, b",1\n,,007,0\n-0.25,,12,1\n',
     "spellings": 'label,ad id,price\nYES,"é, b",1.2345e3\nno,007,?\nTrue,12.0,-.25\n',
+    "header repeated": CLEAN.replace("1,12", "\ufeffLabel,Ad Id,Price\n1,12"),
     "gzip members": gzip.compress(RAW[:25]) + gzip.compress(RAW[25:]),
     "bz2": bz2.compress(RAW),
     "xz": lzma.compress(RAW),
@@ -55,26 +56,34 @@ def test_variants_read_as_the_clean_file(tmp_path, variant):
 
 
 DIRTY = (
-    b'title\nlabel,ad id,price\n1,"two\nlines",1\n0,short\n2,a,1\n\n,a,1\n0,\xff,abc\n'
-    b'1,"open,1\n0,\xfe,inf\n1,5" x,2\n1,a,1,more\n'
+    b'title\nlabel,ad id,price\n1,"two\nlines",1\n0,short\n2,a,1\n\n,a,1\n0,f,abc\n'
+    b'1,"open,1\n0,e,inf\n1,5" x,2\n1,a,1,more\n'
 )
 
 
-def test_malformed_rows_are_set_aside_with_their_place(tmp_path, caplog):
+def test_malformed_rows_are_set_aside_with_their_place(tmp_path):
     result = load(save(tmp_path, DIRTY), CONFIG)
-    assert result.columns["ad id"] == [b"two\nlines", b"\xfe", b'5" x']
+    assert result.columns["ad id"] == [b"two\nlines", b"e", b'5" x']
     assert result.columns["price"] == [1, float("inf"), 2]
     assert [(row.line, row.column, row.text) for row in result.rejected] == [
         (5, None, "0,short"),
         (6, "label", "2,a,1"),
         (8, "label", ",a,1"),
-        (9, "price", "0,\\xff,abc"),
+        (9, "price", "0,f,abc"),
         (10, None, '1,"open,1'),
         (13, None, "1,a,1,more"),
     ]
     assert "'abc' is not a number" in result.rejected[3].reason
     assert "never closes" in result.rejected[4].reason
-    assert "not UTF-8" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "advice"), [('"best" tv', "quoting=false"), ('"a \\"b\\""', "quoting=backslash")]
+)
+def test_a_quote_that_closes_within_a_cell_is_not_dropped_from_it(tmp_path, cell, advice):
+    result = load(save(tmp_path, f"{CLEAN}1,{cell},1\n"), CONFIG)
+    assert result.columns["ad id"] == FEATURES["ad id"]
+    assert [advice in row.reason for row in result.rejected] == [True]
 
 
 def test_scoring_names_the_line_of_a_malformed_row_in_a_later_piece(tmp_path):
@@ -107,6 +116,9 @@ def test_each_column_keeps_the_decimal_mark_that_it_shows(tmp_path):
         ("label;ad id;price\n1;a;1.234\n", {"decimal": ","}, (b"a", 1234)),
         ('label,ad id,price\n1,"300,250",0.5\n', {}, (b"300,250", 0.5)),
         ('label\tad id\tprice\n1\t"a\t1\n', {"quoting": False}, (b'"a', 1)),
+        ('label,ad id,price\n1,"\\"a\\", b",1\n', {"quoting": "backslash"}, (b'"a", b', 1)),
+        ("label,ad id,price\n1,é,1\n", {"encoding": "cp1252"}, ("é".encode(), 1)),
+        ('label,ad id,price\n1,"1,001","1,234.5"\n', {}, (b"1,001", 1234.5)),
         ("label ad_id price\n1 a 1\n", {"delimiter": " "}, (b"a", 1)),
         ("1,a,2\n", {"header": False}, (b"a", 2)),
         ("label,ad id,price\n1,é,1\n".encode("cp1252"), {"encoding": "cp1252"}, ("é".encode(), 1)),
@@ -134,6 +146,14 @@ def test_settings(tmp_path, content, settings, expected):
         ("label;ad id;price\n1;a;1.234\n", "column 'price'.*'1.234'.*data.decimal"),
         (CLEAN.encode("utf-16-le"), "data.encoding"),
         (CLEAN.encode("utf-16")[:-1], "not valid utf-16"),
+        (CLEAN.encode("cp1252"), "line 2: the byte 0xe9 is not UTF-8.*data.encoding"),
+        (RAW + b"1,a,1\n" * 100_000 + b"1,\xe9,1\n", "line 100005: the byte 0xe9"),
+        (CLEAN + "label,price,ad id\n1,2,3\n", "line 5: a second header"),
+        (CLEAN + "label,price,ad id,site\n1,2,3,a\n", "line 5: a second header"),
+        ("label ad price\n1 a 2\n", "data.delimiter"),
+        ("1::20::3\n0::21::4\n", "'::' separates.*no header"),
+        ("1 0:5:1 1:16:0.5\n0 0:2:1 1:9:0.1\n", "libFFM.*none of the formats"),
+        ("-1 |u u4 |a bid:0.5\n1 |u u5 |a bid:0.2\n", "Vowpal.*none of the formats"),
         (b"PK\x03\x04\0\0", "zip archive or a spreadsheet"),
         (CLEAN + "1,a,1\n" * 200 + "x" * (MAX_LINE_BYTES + 1), "line 205: .* longer than"),
         (",".join(f"c{n}" for n in range(10_001)), "the limit is 10,000"),

@@ -46,14 +46,14 @@ def test_the_same_rows_give_the_same_roles_and_cells_in_every_format(tmp_path):
     assert results[0].columns["label"] == [row["label"] for row in rows]
 
 
-def test_json_keeps_digits_and_bytes_when_types_vary(tmp_path):
+def test_json_keeps_digits_when_types_vary(tmp_path):
     path = save(
         tmp_path,
-        b'{"label": 1, "id": 18446744073709551615, "x": NaN}\n\n{"label": "no", "id": "\xff"}\n'
+        b'{"label": 1, "id": 18446744073709551615, "x": NaN}\n\n{"label": "no", "id": "f"}\n'
         b'{"label": 1, "id": 2.0, "x": "1.5"}\n{"label": 1,\nnull\n{"label": 0, "x": [1, 2]}\n',
     )
     result = load(path, CONFIG)
-    assert result.columns["id"] == [b"18446744073709551615", b"\xff", b"2"]
+    assert result.columns["id"] == [b"18446744073709551615", b"f", b"2"]
     assert result.columns["x"] == [None, None, 1.5]
     assert [(row.line, row.column) for row in result.rejected] == [(5, None), (6, None), (7, "x")]
 
@@ -138,3 +138,18 @@ def test_other_libfm_rows_are_one_sparse_column(tmp_path):
         "features": [b"1:0.5 3:-2e3", b"", b"7:1"],
         "label": [4.5, 2, 1],
     }
+
+
+@pytest.mark.parametrize("last", ['"late": 1', '"late": NaN, "more": [1, "a"]'])
+def test_a_key_that_the_sample_missed_is_reported(tmp_path, caplog, last):
+    row = '{"label": 1, "id": "a", "x": 2'
+    load(save(tmp_path, f"{row}}}\n" * 20_000 + f"{row}, {last}}}\n", "log.jsonl"), CONFIG)
+    assert caplog.text.count("The column 'late' is not used") == 1
+
+
+def test_a_far_off_time_of_sparks_does_not_wrap_around(tmp_path):
+    times = pa.array(["9999-12-31 23:00:00", "1500-01-01 00:00:00"]).cast(pa.timestamp("s"))
+    table, path = pa.table({"label": [0, 1], "at": times}), tmp_path / "log.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    read = load(path, config_of({"at": "timestamp"})).columns["at"]
+    assert read == [b"9999-12-31 23:00:00", b"1500-01-01 00:00:00"]

@@ -6,7 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
+from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import resolve
 from tests.pipelines.readers.helpers import config_of, load, save
 
@@ -61,6 +63,8 @@ def test_urls_go_through_beams_file_systems(days):
 
     assert load("folder://bucket", CONFIG, piece_bytes=50).columns["x"] == [2] * 50 + [10, 11]
     assert len({source.fingerprint() for source in resolve("folder://bucket/day_*")}) == 2
+    save(days, "label,x\n1,3\n", "_temporary/day_3")
+    assert load("folder://bucket/**/day_*", CONFIG).columns["x"] == [2] * 50 + [10, 11]
     with pytest.raises(NormDNNError, match="Cannot list nowhere://x"):
         resolve("nowhere://x")
 
@@ -102,3 +106,15 @@ def test_reading_loads_neither_beam_nor_tensorflow():
         "assert not {'apache_beam', 'tensorflow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_partition_folders_are_columns_and_empty_parts_are_passed_over(tmp_path):
+    root = tmp_path / "job=7"
+    for site in ("a%2Fb", "news", "__HIVE_DEFAULT_PARTITION__"):
+        (root / f"site={site}").mkdir(parents=True)
+        save(root / f"site={site}", "label,x\n1,a\n0,b\n", "part-1.csv")
+        save(root / f"site={site}", gzip.compress(b""), "part-0.csv.gz")
+    config = infer(resolve(root), DataConfig())
+    assert [column.name for column in config.features] == ["x", "site"]
+    assert load(root, config).columns["site"] == [b"", b"", b"a/b", b"a/b", b"news", b"news"]
+    assert load(root / "site=news/part-1.csv", config, False).columns["site"] == [b"news"] * 2

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.readers import lines, plan, resolve
 from tests.pipelines.readers.helpers import collect, config_of, load, save
 
@@ -79,3 +80,30 @@ def test_a_stray_quote_spoils_one_row_only(tmp_path):
     result = load(save(tmp_path, HEADER + "".join(rows)), CONFIG, piece_bytes=500)
     assert result.columns["row"] == [number for number in range(300) if number != 10]
     assert [row.line for row in result.rejected] == [12]
+
+
+@SEEDED
+@given(
+    st.lists(st.tuples(*[st.text('a "\\', max_size=4)] * 2), min_size=1, max_size=30),
+    st.sampled_from(",\t"),
+    cuts,
+    block_rows,
+)
+def test_rows_read_and_reported_are_the_rows_written(tmp_path_factory, rows, mark, shares, block):
+    rows = [("a", "b")] * 3 + rows
+    text = HEADER + "".join(f"1,{number},{a},{b}\n" for number, (a, b) in enumerate(rows))
+    path = save(tmp_path_factory.getbasetemp(), text.replace(",", mark))
+    result = read_cut(path, shares, block)
+    numbers = result.columns["row"] + [row.line - 2 for row in result.rejected]
+    assert sorted(numbers) == list(range(len(rows)))
+    plain = load(path, CONFIG.model_copy(update={"quoting": False}))
+    assert plain.columns["a"] == [a.strip().encode() for a, _ in rows]
+
+
+def test_rows_between_two_unrelated_quotes_are_each_reported(tmp_path):
+    rows = [f"1\t{number}\ta\tb\n" for number in range(300)]
+    rows[10], rows[200] = '1\t10\ta\t"best tv\n', '1\t200\ta\tscreen 55"\n'
+    path = save(tmp_path, HEADER.replace(",", "\t") + "".join(rows))
+    assert [row.line for row in load(path, CONFIG).rejected] == list(range(12, 203))
+    with pytest.raises(NormDNNError, match=r"line 12: two quotes.*data.quoting=false"):
+        load(path, CONFIG, labelled=False)

@@ -1,0 +1,54 @@
+"""The values that a file's reader calls malformed, as errors of a request that name the column.
+
+A check that costs more than a glance is in a branch, which ordinary requests do not take.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from normdnn_keras.pipelines.features import Feature, cells, timestamps
+from normdnn_keras.pipelines.features.lists import MAX_LENGTH
+from normdnn_keras.pipelines.vocabulary import MISSING_ID
+
+
+def refuse(
+    faulty: tf.Tensor, names: Sequence[str], column: tf.Tensor | int, fault: str
+) -> tf.Operation:
+    """Fails the request if any value is faulty. `column` is each one's place among the names."""
+    culprit = tf.reduce_max(tf.where(faulty, column, -1))
+    name = tf.gather([f"column {name}" for name in names], tf.maximum(culprit, 0))
+    return tf.raw_ops.Assert(condition=culprit < 0, data=[name, fault])
+
+
+def within_limit(lists: tf.Tensor, feature: Feature) -> tf.Tensor:
+    """The same lists, once it is known that none is too long to be split."""
+
+    def checked() -> tf.Tensor:
+        separator = feature.column.separator if feature.column.role == "multi" else ""
+        split = tf.raw_ops.StringSplitV2(input=lists, sep=separator, maxsplit=MAX_LENGTH)
+        fault = f"has a list of more than {MAX_LENGTH:,} entries."
+        return _unless(split.shape[1] > MAX_LENGTH, feature, fault, lists)
+
+    return tf.cond(tf.reduce_max(tf.strings.length(lists)) >= MAX_LENGTH, checked, lambda: lists)
+
+
+def with_times_read(ids: tf.Tensor, slot: int, times: tf.Tensor, feature: Feature) -> tf.Tensor:
+    """The same ids, once each time that became missing at `slot` is known to say that it is."""
+    is_unread = tf.equal(ids[:, slot], MISSING_ID)
+
+    def checked() -> tf.Tensor:
+        text = tf.strings.strip(tf.where(is_unread, times, ""))
+        markers = [b"", *cells.markers(feature.data.missing_values)]
+        is_missing = tf.reduce_any(tf.equal(text[:, None], markers), 1)
+        is_missing |= tf.strings.regex_full_match(text, cells.PLACEHOLDER)
+        spelling = feature.column.format or timestamps.ISO
+        fault = f"holds a value that is no time in ISO 8601 or as {spelling}."
+        return _unless(~tf.reduce_all(is_missing), feature, fault, ids)
+
+    return tf.cond(tf.reduce_any(is_unread), checked, lambda: ids)
+
+
+def _unless(is_faulty: tf.Tensor, feature: Feature, fault: str, result: tf.Tensor) -> tf.Tensor:
+    with tf.control_dependencies([refuse(is_faulty, [feature.name], 0, fault)]):
+        return tf.identity(result)
