@@ -82,7 +82,7 @@ class Vocabulary:
 
     Attributes:
         field: The token's index in `features.token_fields`.
-        alias: For a whole number, the key of its spelling as a float. Otherwise 0.
+        alias: The key of its other spelling, as a float or with accents apart, or else 0.
         place: Its number within the field. `UNSEEN_ID` is no token's.
         id: Its place or, if it is too rare for an embedding, `UNSEEN_ID`.
         count: Its training rows in each fold or, with event times, as a `history` holds them.

@@ -37,7 +37,7 @@ def find_leak(column: Column, values: Values, label: np.ndarray, is_binary: bool
         auc = max(auc, ordered, 1 - ordered)
     if auc >= _LEAK:
         return f"alone it reaches AUC {auc:.3f} on held-out rows"
-    return _set_by_clicks(values.codes[known], label > 0)
+    return None if (label % 1).any() else _set_by_clicks(values.codes[known], label > 0)
 
 
 def _set_by_clicks(codes: np.ndarray, clicked: np.ndarray) -> str | None:

@@ -11,6 +11,7 @@ _TITLES = {
     "number": "Numbers",
     "multi": "Lists",
     "timestamp": "Times",
+    "age": "Dates, as ages",
     "sparse": "Weighted lists",
 }
 

@@ -132,7 +132,7 @@ def restates_label(values: Values, sample: Sample, config: DataConfig, label: np
         return False
     shown, own = (x.per_row(x.numbers) for x in (sample.columns[name], values))
     clicked = label > 0
-    return clicked.any() and any(
+    return bool(clicked.any()) and any(
         np.isclose(own, label * factor, rtol=0.05, atol=1e-3)[clicked].mean() > 0.9
         for factor in (1, 100, shown)
     )

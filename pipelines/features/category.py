@@ -44,7 +44,7 @@ class Category(Feature):
         keys = tokens.text_keys(text, [self.name]).numpy()[:, None]
         whole = pc.ascii_ltrim(block[self.name].dictionary.view(pa.string()), "-")
         chosen = pc.indices_nonzero(pc.ascii_is_decimal(whole)).to_numpy().astype(np.int64)
-        aliases = np.zeros(len(keys), np.int64)
+        aliases = tokens.accent_keys(block[self.name].dictionary, self.name)
         aliases[chosen] = tokens.float_keys(tf.gather(text, chosen), self.name)
         return Tokens(keys, block[self.name].indices.to_numpy()[rows], aliases=aliases), None
 

@@ -51,8 +51,13 @@ class _List(Feature):
         lists = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), keys.indices)
         entries = lists.take(rows).flatten().to_numpy().astype(np.intp)
         aliases = np.zeros(len(keys.dictionary), np.int64)
-        if self.column.table:
-            aliases[keys.indices.to_numpy()] = tokens.float_keys(tf.strings.strip(text), self.name)
+        is_ascii = cells.data(distinct).max(initial=0) < 128
+        if self.column.table or not (is_ascii or self.column.hash_buckets):
+            found_at = np.zeros(len(aliases), np.int64)
+            found_at[keys.indices.to_numpy()] = np.arange(len(keys))
+            own = tf.strings.strip(tf.gather(text, found_at))
+            aliases = tokens.float_keys(own, self.name)
+            aliases |= tokens.accent_keys(pa.array(own.numpy(), pa.binary()), self.name)
         found = Tokens(keys.dictionary.to_numpy()[:, None], entries, lengths[rows], aliases)
         return found, np.bincount(lengths[rows], minlength=MAX_LENGTH + 1)
 

@@ -5,15 +5,17 @@ key is the token's fingerprint combined with its field's. Keys are faster to cou
 than strings, hold any bytes, and keep users' ids out of the export.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
-from normdnn_keras.pipelines.features.cells import WHOLE_NUMBER, aliases
+from normdnn_keras.pipelines.features.cells import WHOLE_NUMBER, aliases, data
 from normdnn_keras.pipelines.features.lazy import tf
 
 Tensor: TypeAlias = Any
@@ -60,6 +62,23 @@ def float_keys(text: Tensor, field: str) -> np.ndarray:
     """The key of "12.0" for "12", as a request may spell it, and 0 for all but whole numbers."""
     is_whole = tf.strings.regex_full_match(text + ".0", WHOLE_NUMBER)
     return tf.where(is_whole, text_keys(text + ".0", [field]), 0).numpy()
+
+
+def accent_keys(text: pa.Array, field: str) -> np.ndarray:
+    """The key of "ü" as a letter and a mark for "ü" as one character, the reverse, or else 0."""
+    keys = np.zeros(len(text), np.int64)
+    if data(text).max(initial=0) < 128:
+        return keys
+    others = {}
+    for place in np.flatnonzero(~np.asarray(pc.string_is_ascii(text.view(pa.string())))):
+        own = text[place].as_py().decode(errors="surrogateescape")
+        other = unicodedata.normalize(
+            "NFD" if unicodedata.is_normalized("NFC", own) else "NFC", own
+        )
+        if other != own:
+            others[place] = other.encode(errors="surrogateescape")
+    keys[list(others)] = text_keys(tf.constant(list(others.values()), tf.string), [field]).numpy()
+    return keys
 
 
 def pair_keys(first: Tensor, second: Tensor, field: str) -> Tensor:

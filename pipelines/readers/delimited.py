@@ -51,7 +51,9 @@ class Delimited(TextLayout):
 
     def parse(self, text: Text, wanted: Wanted | None) -> Rows:
         # A category stays as it is written. Until the roles are known, any column may be numbers.
-        grouped = {n for n in self.respelled if not wanted or n in _with_role(wanted, "timestamp")}
+        grouped = (
+            self.respelled & _with_role(wanted, "timestamp", "age") if wanted else self.respelled
+        )
         wanted = wanted or {name: Column(name=name, role="category") for name in self.names}
         numbers = _with_role(wanted, "number")
         typed = {name for name in numbers - self.respelled if self.marks.get(name) != ","}
@@ -212,8 +214,8 @@ class Delimited(TextLayout):
         return [row for row in rows if not text.record(records[row]).strip(filler)]
 
 
-def _with_role(wanted: Wanted, role: str) -> set[str]:
-    return {name for name, column in wanted.items() if column.role == role}
+def _with_role(wanted: Wanted, *roles: str) -> set[str]:
+    return {name for name, column in wanted.items() if column.role in roles}
 
 
 def _respell(column: pa.ChunkedArray, decimal: str) -> pa.Array:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from normdnn_keras.pipelines.features import Feature, cells, timestamps
 from normdnn_keras.pipelines.features.lists import MAX_LENGTH
+from normdnn_keras.pipelines.features.timestamp import hours_since_1970
 from normdnn_keras.pipelines.vocabulary import MISSING_ID
 
 
@@ -34,19 +35,20 @@ def within_limit(lists: tf.Tensor, feature: Feature) -> tf.Tensor:
 
 
 def with_times_read(ids: tf.Tensor, slot: int, times: tf.Tensor, feature: Feature) -> tf.Tensor:
-    """The same ids, once each time that became missing at `slot` is known to say that it is."""
-    is_unread = tf.equal(ids[:, slot], MISSING_ID)
+    """The same ids, once it is known that none at `slot` is missing for an unreadable time."""
 
     def checked() -> tf.Tensor:
-        text = tf.strings.strip(tf.where(is_unread, times, ""))
-        markers = [b"", *cells.markers(feature.data.missing_values)]
-        is_missing = tf.reduce_any(tf.equal(text[:, None], markers), 1)
-        is_missing |= tf.strings.regex_full_match(text, cells.PLACEHOLDER)
-        spelling = feature.column.format or timestamps.ISO
-        fault = f"holds a value that is no time in ISO 8601 or as {spelling}."
-        return _unless(~tf.reduce_all(is_missing), feature, fault, ids)
+        text, markers = tf.strings.strip(times), cells.markers(feature.data.missing_values)
+        _, is_read = hours_since_1970(text, feature.column)
+        is_read |= tf.reduce_any(tf.equal(text[:, None], [b"", *markers]), 1)
+        is_read |= tf.strings.regex_full_match(text, cells.PLACEHOLDER)
+        own = feature.column.format not in (None, timestamps.ISO)
+        fault = (
+            "holds a value that is no time in ISO 8601" + f" or as {feature.column.format}" * own
+        )
+        return _unless(~tf.reduce_all(is_read), feature, f"{fault}.", ids)
 
-    return tf.cond(tf.reduce_any(is_unread), checked, lambda: ids)
+    return tf.cond(tf.reduce_any(tf.equal(ids[:, slot], MISSING_ID)), checked, lambda: ids)
 
 
 def _unless(is_faulty: tf.Tensor, feature: Feature, fault: str, result: tf.Tensor) -> tf.Tensor:

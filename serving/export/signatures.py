@@ -97,10 +97,11 @@ class Signatures:
                 given[one.name] = refusals.within_limit(given[one.name], one)
         groups = self.module.encoder.inlined(given)
         for one in self._features:
-            if one.column.role == "timestamp":
-                slot, group = self._fields.slots[one.token_fields[0]]["ids"].start, groups[CONTEXT]
-                if one.name not in self._data.context:
-                    slot, group = slot - (group["ids"].shape[1] if group else 0), groups[CANDIDATE]
+            if one.column.role in ("timestamp", "age"):
+                [name, *_] = one.token_fields or [one.name]
+                slot, group = self._fields.slots[name]["ids"].start, groups[CONTEXT]
+                if slot >= (shared := group["ids"].shape[1] if group else 0):
+                    slot, group = slot - shared, groups[CANDIDATE]
                 group["ids"] = refusals.with_times_read(group["ids"], slot, given[one.name], one)
         context, candidates = (
             {n: x for n, x in groups[g].items() if n in MATRICES} for g in (CONTEXT, CANDIDATE)

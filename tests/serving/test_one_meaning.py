@@ -22,6 +22,11 @@ from tests.support import SMALL
 
 SECRET = "token-8f3a1c"
 CONTEXT = ("user_id", "shown_at", "age")
+SETTINGS = SMALL | {
+    "data.time": "shown_at",
+    "data.columns": [{"name": "released", "role": "age"}],
+    "preprocess.split": "random",
+}
 VALUES = {
     "user_id": [7, -5, 2**53 + 1, 1001, 2**62],
     "shown_at": ["2026-03-02 09:30:00", "2026-03-08 23:00:00", "9999-12-31 05:00:00"],
@@ -33,6 +38,7 @@ VALUES = {
     "is_new": [True, False],
     "bid": [0.5, 2.0, 1e-3, 1234.5],
     "clock": ["03:47:12", "22:05:51", "12:00:00"],
+    "released": ["2020-01-01", "2026-03-01"],
     "seen": [[3], [3, 40], [40, 500, 3]],
 }
 
@@ -93,7 +99,7 @@ def run(tmp_path_factory):
     log["click"] = np.random.default_rng(0).integers(2, size=len(log))
     log.loc[5, "click"] = -7
     log.to_csv(folder / "log.csv", index=False)
-    options = {"context": CONTEXT, "drop": ["note"], "settings": SMALL}
+    options = {"context": CONTEXT, "drop": ["note"], "settings": SETTINGS}
     normdnn_keras.run(folder / "log.csv", folder / "run", **options)
     return folder / "run"
 
@@ -116,8 +122,13 @@ def post(server, verb, signature, **body):
 
 def test_each_value_has_an_effect_of_its_own(local):
     for name, values in VALUES.items():
-        scores = local.predict([{name: value} for value in (*values, None)])
+        scores = local.predict([{"shown_at": "2026-03-02"} | {name: x} for x in (*values, None)])
         assert len(set(scores)) == len(values) + 1, name
+
+
+def test_an_accent_may_be_a_mark_of_its_own(local):
+    composed, apart, unseen = local.predict({"city": ["München", "Mu\u0308nchen", "Munchen"]})
+    assert composed == apart != unseen
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -175,6 +186,7 @@ def test_an_example_overrides_its_context_but_not_in_ranking(server, local):
         ("shown_at", "yesterday"),
         ("shown_at", "2026-02-30"),
         ("clock", 25),
+        ("released", "soon"),
         ("bid", "cheap"),
         ("bid", [1, 2]),
         ("user_id", 123456789.0),
