@@ -19,7 +19,7 @@ LEAST_ROWS = 100
 JUDGED_ROWS = 500
 
 _NEXT_TO_ALL = 0.95
-_MANY_VALUES = 100
+_MANY_VALUES, _MANY_IDS = 100, 10
 _CLASSES = {"0": rb"[0-9]", "a": rb"[a-z]", "A": rb"[A-Z]", "é": rb"[\x80-\xff]"}
 
 
@@ -28,7 +28,7 @@ class Known(NamedTuple):
 
     Attributes:
         slot: Its first place among a row's ids.
-        kinds: The kinds of character in its values, if the model knew most of those.
+        kinds: The kinds of character in its values, if they are tokens.
         turns_over: Whether its values are ids, of which any day may bring all new ones.
     """
 
@@ -48,10 +48,11 @@ def describe(data: EncodedData) -> dict[str, Known]:
         if np.mean(ids[:, slot] > MISSING_ID) < 0.5:
             continue
         kinds = None
-        if column.role in ("category", "multi") and np.mean(ids[:, slot] >= FIRST_TOKEN_ID) >= 0.3:
-            kinds = _kinds(b"".join(raw[column.name].to_pylist()))
-            kinds += _kinds(column.separator.encode()) * (column.role == "multi")
-        turns_over = field.size > _MANY_VALUES or "0" in (kinds or "")
+        if column.role in ("category", "multi"):
+            separator = column.separator.encode() * (column.role == "multi")
+            kinds = _kinds(separator + b"".join(raw[column.name].to_pylist()))
+        many = _MANY_IDS if "0" in (kinds or "") else _MANY_VALUES
+        turns_over = field.size > many or bool(np.mean(ids[:, slot] >= FIRST_TOKEN_ID) < 0.5)
         known[column.name] = Known(slot, kinds, turns_over)
     return known
 

@@ -89,9 +89,10 @@ def plan(
 ) -> list[Task]:
     """Checks every source's columns, and cuts the log into tasks in input order."""
     known = {name: one for name, one in model.known().items() if name not in accept}
+    config = config.model_copy(update={"optional": (*config.optional, *accept)})
     planned, types = [], {key: set[pa.DataType | None]() for key in keys}
     for source in sources:
-        if not (pieces := readers.plan(source, config, labelled=False)):
+        if not (pieces := readers.plan(source, config, labelled=False, accept=accept)):
             continue
         bound = names.bind(keys, pieces[0].names)
         if absent := [key for key in keys if key not in bound]:

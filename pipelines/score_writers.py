@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.features import cells
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,10 @@ def _write_parquet(file: IO[bytes], keys: Sequence[str], batches: Iterable[pa.Re
     """Writes batches of keys and scores exactly."""
     writer = None
     for batch in batches:
+        try:
+            batch.validate(full=True)
+        except pa.ArrowInvalid:
+            raise NormDNNError("A key holds bytes that are not UTF-8. Write a CSV file.") from None
         writer = writer or pq.ParquetWriter(file, batch.schema)
         writer.write_batch(batch)
     empty = pa.schema(dict.fromkeys(keys, pa.string()) | {SCORE: pa.float32()})

@@ -56,13 +56,13 @@ class Column(Settings):
     @field_validator("format")
     @classmethod
     def _check_format(cls, value: str | None) -> str | None:
-        if value in (None, "epoch", "%H:%M", "decimal"):
+        if value in (None, "epoch", "%H:%M", "%H%M", "%H%M%S", "decimal"):
             return value
         parts = "".join(sorted(re.findall("%(.?)", value)))
         shape = parts.translate(str.maketrans("yBb", "Ymm"))
         if "".join(sorted(shape)) not in ("Ydm", "HYdm", "HMYdm", "HMSYdm"):
             raise ValueError(
-                f"{value!r} is not 'epoch', '%H:%M' or a pattern with a year (%Y, %y), a month "
+                f"{value!r} is not 'epoch', a clock or a pattern with a year (%Y, %y), a month "
                 "(%m, %b) and a day (%d), and optionally %H, %M and %S"
             )
         return value

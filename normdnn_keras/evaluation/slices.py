@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.evaluation.tally import Metrics, Tally
 from normdnn_keras.fields import Schema, Task
+from normdnn_keras.pipelines.features.timestamps import CLOCKS
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays
 
@@ -32,7 +33,7 @@ def id_fields(config: DataConfig) -> set[str]:
 def time_column(config: DataConfig) -> Column | None:
     """`data.time`, or else the first timestamp that the model reads."""
     stated = (column for column in config.columns if column.name == config.time)
-    dated = (c for c in config.features if c.role == "timestamp" and c.format != "%H:%M")
+    dated = (c for c in config.features if c.role == "timestamp" and c.format not in CLOCKS)
     return next(stated, next(dated, None))
 
 

@@ -22,7 +22,7 @@ def with_event_time(sample: Sample, config: DataConfig, stated: set[str]) -> Dat
     times = {
         c.name: seconds
         for c in config.columns
-        if c.role == "timestamp" and c.name in sample.columns and c.format != "%H:%M"
+        if c.role == "timestamp" and c.name in sample.columns and c.format not in timestamps.CLOCKS
         for values in [sample.columns[c.name]]
         for seconds in [values.per_row(timestamps.to_seconds(values.tokens, c.format))]
     }

@@ -15,9 +15,9 @@ QUANTITY_WORDS = """count counts cnt num n total sum age price amount cost bid s
 duration length seconds secs ms minutes hours days weight height width distance views clicks
 impressions visits purchases income revenue spend quantity qty capacity bytes len
 passengers people children followers fans likes comments pages years weeks months wage salary
-balance gains losses"""
+balance dwell mass gains losses"""
 THING_WORDS = """user item ad product campaign advertiser publisher creative site app device
-customer seller shop store brand city country region geo slot placement movie author video
+customer seller shop store brand city country region geo slot placement movie author video account
 article query url domain channel source browser os system systems platform carrier network model
 language gender sex occupation province state district"""
 

@@ -143,7 +143,14 @@ def take_sample(sources: Sequence[Source], config: DataConfig, rows: int = SAMPL
         for name, array in zip(table.column_names, table.columns, strict=True):
             found.setdefault(spelling.get(name, name), {})[place] = array
     listed, types = {column.name: column for column in config.columns}, layouts[0].types
-    for name in _outer_folders(sources) - {*layouts[0].names, *stated, *config.drop}:
+    for name in _outer_folders(sources) - {
+        *layouts[0].names,
+        *stated,
+        *config.drop,
+        *config.context,
+        config.time,
+        config.group,
+    }:
         found.pop(name, None)
     if "missing_values" not in config.model_fields_set:
         certain = tuple(value for value in config.missing_values if value not in DOUBTFUL)

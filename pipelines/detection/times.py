@@ -8,6 +8,7 @@ from normdnn_keras.pipelines.detection.sample import Values
 from normdnn_keras.pipelines.features import cells, timestamps
 
 _DATE_WORDS = "date datetime timestamp ts dt when at created updated"
+_CLOCK_WORDS = "time clock hour hourmin hhmm hhmmss"
 _TIME_WORDS = f"{_DATE_WORDS} time hour day epoch unix"
 
 # These look like versions and part numbers too.
@@ -25,39 +26,35 @@ def find_format(values: Values, stated: bool = False) -> str | None:
     Raises:
         NormDNNError: If the values are times whose spelling is unknown or ambiguous.
     """
-    named = stated or (values.is_named(_TIME_WORDS) and not values.is_named("id"))
+    named = stated or (values.is_named(_TIME_WORDS) and not values.is_named("id by"))
     head = values.tokens[:200]
     if not len(head):
         return None
     if cells.matches(head, r"^\d{8,19}(?:\.\d+)?$").mean() > 0.5:
         return _find_digits(values, named)
-    # Minutes and seconds look alike, but run past 23.
-    if cells.matches(head, r"^\d\d?:\d\d").mean() > 0.5:
-        is_clock = values.share(_reads(values, timestamps.CLOCK)) >= 0.95
-        if is_clock and (stated or not values.is_named("duration length elapsed score ratio")):
-            return timestamps.CLOCK
+    if spelling := _find_clock(values, stated):
+        return spelling
     if cells.matches(head, r"^[2-6]\d{4}(?:\.\d+)?$").all() and values.is_named(_DATE_WORDS):
         raise NormDNNError(
             f"Column {values.name!r} seems to hold a spreadsheet's day numbers, such as "
             f"{values.examples()}. Save them as dates. {_otherwise(values, 'number')}"
         )
-    if cells.matches(head, r"\d[-/. ]\w+[-/. ]+\d|\d,? \d{4}|\dT\d").mean() < 0.3:
+    if cells.matches(head, r"\d[-/. ]\w+[-/. ]+\d|\d,? \d{4}|\dT\d|^\d{8}[ _-]\d").mean() < 0.3:
         return None
     shares = {}
-    for spelling in timestamps.WRITTEN + (_WRITTEN_IF_NAMED if named else ()):
+    for spelling in timestamps.COMPACT + timestamps.WRITTEN + (_WRITTEN_IF_NAMED if named else ()):
         if np.isfinite(timestamps.parse(head, spelling)).any():
             shares[spelling] = values.share(_reads(values, spelling))
     best = max(shares.values(), default=0)
     if best < 0.5:
-        if (
-            values.matching(r"(?:19|20)\d\d\b.*\b\d\d?:\d\d|\d:\d\d.*\b(?:19|20)\d\d\b") > 0.9
-            and named
+        if values.matching(r"(?:19|20)\d\d\b.*\b\d\d?:\d\d|\d:\d\d.*\b(?:19|20)\d\d\b") > 0.9 and (
+            named or cells.matches(head, r"^.{0,40}$").all()
         ):
             raise unknown_format(values)
         return None
     first, *others = (spelling for spelling, share in shares.items() if share == best)
     # Even where both read the sample alike, as with 01/01/2024, later rows would differ.
-    if others:
+    if others and first not in timestamps.COMPACT:
         raise NormDNNError(
             f"Column {values.name!r}: {values.examples()} may be {first} or {others[0]}. "
             f"Say which: {_setting(values, first)}."
@@ -72,6 +69,24 @@ def unknown_format(values: Values) -> NormDNNError:
         f"ISO 8601, or state the format, as in {_setting(values, '%d/%m/%Y')}. "
         + _otherwise(values, "category")
     )
+
+
+def _find_clock(values: Values, stated: bool) -> str | None:
+    """Minutes and seconds look like a clock but run past 23, and quantities past 59."""
+    head = values.tokens[:200]
+    if values.is_named("duration length elapsed score ratio") and not stated:
+        return None
+    if cells.matches(head, r"^\d\d?:\d\d").mean() > 0.5:
+        return "%H:%M" if values.share(_reads(values, "%H:%M")) >= 0.95 else None
+    if not (stated or values.is_named(_CLOCK_WORDS)) or len(head) < 20:
+        return None
+    for spelling, noon in (("%H%M", 1200), ("%H%M%S", 120_000)):
+        if (
+            np.isfinite(timestamps.parse(values.tokens, spelling)).all()
+            and np.nanmax(values.numbers) > noon
+        ):
+            return spelling
+    return None
 
 
 def _find_digits(values: Values, named: bool) -> str | None:

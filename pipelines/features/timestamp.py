@@ -23,7 +23,7 @@ class Timestamp(Computed):
 
     @property
     def token_fields(self) -> tuple[str, ...]:
-        parts = ("hour",) if self.column.format == timestamps.CLOCK else ("hour", "weekday")
+        parts = ("hour",) if self.column.format in timestamps.CLOCKS else ("hour", "weekday")
         return tuple(f"{self.name}[{part}]" for part in parts)
 
     def convert(self, array: pa.Array) -> Converted:
@@ -72,10 +72,10 @@ def hours_since_1970(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
     spelling = column.format or timestamps.ISO
     record = _record(text, timestamps.ISO, _PARTS)
     if spelling not in (timestamps.ISO, timestamps.EPOCH):
-        is_iso = tf.not_equal(record, "," * (len(_PARTS) - 1))
         own = _record(text, spelling, _PARTS)
-        if spelling == timestamps.CLOCK:
-            own = tf.strings.regex_replace(own, r"^,,,(\d)", r"1970,1,1,\1")
+        is_iso = tf.equal(own, "," * (len(_PARTS) - 1))
+        if spelling in timestamps.CLOCKS:
+            own = tf.strings.regex_replace(own, "^,,,", "1970,1,1,")
         record = tf.where(is_iso, record, own)
     else:
         is_iso = None

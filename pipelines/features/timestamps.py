@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 ISO = "%Y-%m-%d"
 EPOCH = "epoch"
-CLOCK = "%H:%M"
-"""A time of day without a date. It is read as one of 1 January 1970."""
+CLOCKS = ("%H:%M", "%H%M%S", "%H%M")
+"""Times of day without a date. They are read as times of 1 January 1970."""
 
 WRITTEN = (
     *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y%m%dT%H%M%S", "%d.%m.%Y", "%b %d, %Y", "%b %d %Y"),
@@ -24,8 +24,17 @@ WRITTEN = (
 )
 """The formats with separators that are recognized without being stated."""
 
-DIGITS = ("%Y%m%d", "%y%m%d%H", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", EPOCH)
-"""The same for bare digits."""
+COMPACT = (
+    *(f"%Y%m%d{mark}%H%M{seconds}" for mark in "_- " for seconds in ("%S", "")),
+    *("%Y-%m-%d_%H-%M-%S", "%Y-%m-%d_%H:%M:%S", "%Y-%m-%d-%H", "%Y%m%d"),
+)
+"""Those of file names and log lines, which are recognized in a column but never respelled."""
+
+DIGITS = (
+    *("%Y%m%d", "%y%m%d%H", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%y%m%d%H%M%S"),
+    *(EPOCH, "%y%m%d%H%M"),
+)
+"""The formats of bare digits that are recognized."""
 
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTHS = {
@@ -56,6 +65,12 @@ _ZONE = (
 )
 # From 1973 to 2286 the number of digits tells seconds from milli-, micro- and nanoseconds.
 _EPOCH = r"(?P<epoch>\d{9,10}|0)(?P<fraction>(?:\d\d\d){0,3})(?:\.(?P<decimals>\d*))?"
+_TIMES_OF_DAY = {
+    "%H:%M": rf"(?P<hour>2[0-3]|[01]?\d):{_DIRECTIVES['%M']}(?::{_DIRECTIVES['%S']})?{_ZONE}",
+    "%H%M%S": rf"(?P<hour>2[0-3]|[01]?\d){_DIRECTIVES['%M']}{_DIRECTIVES['%S']}",
+    # As an integer, it has lost its leading zeros.
+    "%H%M": r"(?P<hour>|[01]?\d|2[0-3])(?P<minute>[0-5]\d|\b\d)",
+}
 
 
 @cache
@@ -63,10 +78,8 @@ def pattern(spelling: str) -> str:
     """A regular expression for `Column.format`, with a named group for each part of the time."""
     if spelling == EPOCH:
         return _EPOCH
-    if spelling == CLOCK:
-        return (
-            rf"{_DIRECTIVES['%H'].format('0?')}:{_DIRECTIVES['%M']}(?::{_DIRECTIVES['%S']})?{_ZONE}"
-        )
+    if spelling in CLOCKS:
+        return _TIMES_OF_DAY[spelling]
     zero = "0" if re.search("%.%", spelling) else "0?"
     parts = [
         _DIRECTIVES[part].format(zero) if part in _DIRECTIVES else re.escape(part)
@@ -74,7 +87,8 @@ def pattern(spelling: str) -> str:
     ]
     if "%H" not in spelling:
         return "".join(parts) + _CLOCK + _ZONE
-    return "".join(parts) + (_ZONE if "%M" in spelling else "")
+    fraction = r"(?:\d\d\d){0,3}" * spelling.startswith("%Y%m%d%H%M%S")
+    return "".join(parts) + fraction + (_ZONE if "%M" in spelling else "")
 
 
 def full_year(year: Any) -> Any:

@@ -82,6 +82,7 @@ class Piece:
         stop: The one past the last, or None for all that follow.
         skipped_lines: The header and title lines just before the piece.
         block_rows: About how many rows to read at a time.
+        lacking: Columns that the source does not have, and that count as missing.
     """
 
     source: Source
@@ -90,11 +91,17 @@ class Piece:
     stop: int | None = None
     skipped_lines: int = 0
     block_rows: int = BLOCK_ROWS
+    lacking: tuple[str, ...] = ()
+
+    @property
+    def constants(self) -> dict[str, str]:
+        """The columns that are not in its rows, and their one value."""
+        stated = dict.fromkeys(self.lacking, "") | self.source.partition
+        return {name: value for name, value in stated.items() if name not in self.layout.names}
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its own columns, and then those that only its folders state."""
-        return tuple(dict.fromkeys([*self.layout.names, *self.source.partition]))
+        return (*self.layout.names, *self.constants)
 
 
 @dataclass(frozen=True)

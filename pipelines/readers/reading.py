@@ -1,7 +1,7 @@
 """Cuts a source into pieces, and reads a piece."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -27,7 +27,12 @@ _LOG = logging.getLogger(__name__)
 
 
 def plan(
-    source: Source, config: DataConfig, *, labelled: bool = True, piece_bytes: int = BLOCK_BYTES
+    source: Source,
+    config: DataConfig,
+    *,
+    labelled: bool = True,
+    piece_bytes: int = BLOCK_BYTES,
+    accept: Collection[str] | None = None,
 ) -> list[Piece]:
     """Checks a source's columns, and cuts it into picklable pieces in input order.
 
@@ -35,10 +40,14 @@ def plan(
         config: As `infer` returns it.
         labelled: If false, only the features have to be there.
         piece_bytes: The size to aim at. A compressed file is always one piece.
+        accept: Columns that may be absent, if the command has that option. Where rows name their
+            own columns, `config.optional` says so instead.
     """
     layout = detect(source, config, labelled)
-    _bind(Piece(source, layout), config, labelled)
-    return layout.split(piece_bytes)
+    found = names.bind([column.name for column in config.columns], Piece(source, layout).names)
+    lacking = tuple(name for name in accept or () if name not in found and not layout.keyed)
+    _bind(Piece(source, layout, lacking=lacking), config, labelled, accept is not None)
+    return [replace(piece, lacking=lacking) for piece in layout.split(piece_bytes)]
 
 
 def read(piece: Piece, config: DataConfig, *, labelled: bool = True) -> Iterator[Block]:
@@ -63,7 +72,7 @@ def read(piece: Piece, config: DataConfig, *, labelled: bool = True) -> Iterator
 
 def read_rows(piece: Piece, wanted: Wanted | None) -> Iterator[Rows]:
     """A piece's rows before they are typed."""
-    stated = {n: piece.source.partition[n] for n in piece.names[len(piece.layout.names) :]}
+    stated = piece.constants
     own = {name: column for name, column in (wanted or {}).items() if name not in stated}
     lines = 0
     try:
@@ -87,8 +96,8 @@ def row_error(piece: Piece, lines: int, row: Rejected) -> NormDNNError:
 
 def _report_unknown(piece: Piece, found: Sequence[str], config: DataConfig) -> None:
     """Inference lists every column that it saw, so any other is one that its sample missed."""
-    known = set(names.bind([column.name for column in config.columns], found).values())
-    for name in set(found) - known:
+    listed = [column.name for column in config.columns]
+    for name in set(found) - {*listed, *names.bind(listed, piece.names).values()}:
         _warn_once(name, piece.source.name.rpartition("/")[0])
 
 
@@ -101,7 +110,9 @@ def _warn_once(name: str, folder: str) -> None:
     )
 
 
-def _bind(piece: Piece, config: DataConfig, labelled: bool) -> dict[str, str]:
+def _bind(
+    piece: Piece, config: DataConfig, labelled: bool, has_flag: bool = False
+) -> dict[str, str]:
     source, layout = piece.source, piece.layout
     wanted = [column.name for column in needed(config, labelled)]
     bound = names.bind(wanted, piece.names, [column.name for column in config.columns])
@@ -111,7 +122,9 @@ def _bind(piece: Piece, config: DataConfig, labelled: bool) -> dict[str, str]:
         if name == config.label:
             raise names.absent(source.name, "label column", name, piece.names)
         remedy = f"Add it, or leave it out with --drop {name!r}." if labelled else ""
-        if layout.keyed:
+        if has_flag:
+            remedy = f"To score it as missing, give --accept {name!r}."
+        elif layout.keyed:
             remedy += " If it is missing on purpose, write it as null or list it in data.optional."
         raise names.absent(source.name, "column", name, piece.names, remedy.strip())
     return {name: bound.get(name, name) for name in wanted}

@@ -12,7 +12,7 @@ from normdnn_keras.config.data import Column
 from normdnn_keras.pipelines.features import timestamps
 from normdnn_keras.pipelines.features.timestamp import hour_and_weekday
 
-FORMATS = (None, *timestamps.WRITTEN, *timestamps.DIGITS)
+FORMATS = (None, *timestamps.WRITTEN, *timestamps.DIGITS, *timestamps.COMPACT)
 
 
 def in_graph(texts, spelling):
@@ -63,3 +63,18 @@ def test_damaged_text_means_the_same_in_both_and_never_fails(spelling):
     assert np.isnan(hours[:3]).all() and np.isfinite(hours).sum() > 300
     expected = np.nan_to_num([hours % 24, (hours // 24 + 3) % 7], nan=-1)
     assert in_graph(texts, spelling) == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("spelling", "texts"),
+    [
+        ("%H:%M", ["00:05", "7:23:44.5", "11:59 pm", "24:00"]),
+        ("%H%M", ["5", "723", "2359", "199"]),
+        ("%H%M%S", ["000500", "72344", "235900", "246000"]),
+    ],
+)
+def test_times_of_day(spelling, texts):
+    texts = [*texts, "", "2026-03-02 09:30:00"]
+    hours = timestamps.to_seconds(pa.array(texts), spelling) // 3600 % 24
+    assert np.nan_to_num(hours, nan=-1).tolist() == [0, 7, 23, -1, -1, 9]
+    assert in_graph(texts, spelling)[0] == [0, 7, 23, -1, -1, 9]

@@ -141,6 +141,16 @@ def test_a_column_that_has_lost_its_meaning_stops_a_file(export, name, change, m
     assert len(predict(rows[:50], export=export)) == 50
 
 
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_an_absent_column_is_accepted_on_request(export, model, rows, tmp_path, kind):
+    rows, options = rows.drop(columns="site"), {"orient": "records", "lines": True}
+    getattr(rows, f"to_{kind}")(tmp_path / "rows", index=False, **options if kind == "json" else {})
+    with pytest.raises(NormDNNError, match=r"no column 'site'.*--accept 'site'"):
+        predict(tmp_path / "rows", export=export)
+    scores = predict(tmp_path / "rows", export=export, accept="site")
+    np.testing.assert_allclose(scores, model.predict(rows), atol=1e-6)
+
+
 def test_new_ids_and_a_gap_at_the_start_of_a_file_pass(export):
     rows = click_log(6000, seed=4)
     rows["ad_id"] += 500_000
