@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.features import cells
+from normdnn_keras.pipelines.features import cells, requested
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, MISSING_ID, UNSEEN_ID
 
 LEAST_ROWS = 100
@@ -42,8 +42,8 @@ def describe(data: EncodedData) -> dict[str, Known]:
     raw, known = data.raw_sample(), {}
     ids = next(data.batches("valid", raw.num_rows))["ids"]
     fields = {field.name: field for field in data.fields}
-    for column in data.summary.data.features:
-        field = fields.get(column.name) or fields[f"{column.name}[hour]"]
+    for one in requested(data.summary.data):
+        column, field = one.column, fields[one.field_names[0]]
         slot = data.fields.slots[field.name]["ids"].start
         if np.mean(ids[:, slot] > MISSING_ID) < 0.5:
             continue

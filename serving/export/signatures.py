@@ -98,8 +98,7 @@ class Signatures:
         groups = self.module.encoder.inlined(given)
         for one in self._features:
             if one.column.role in ("timestamp", "age"):
-                [name, *_] = one.token_fields or [one.name]
-                slot, group = self._fields.slots[name]["ids"].start, groups[CONTEXT]
+                slot, group = self._fields.slots[one.field_names[0]]["ids"].start, groups[CONTEXT]
                 if slot >= (shared := group["ids"].shape[1] if group else 0):
                     slot, group = slot - shared, groups[CANDIDATE]
                 group["ids"] = refusals.with_times_read(group["ids"], slot, given[one.name], one)
