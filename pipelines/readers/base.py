@@ -1,7 +1,7 @@
 """What each file format provides: its column names, its pieces and their untyped rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -48,12 +48,14 @@ class Rows:
         lines: The lines or records consumed, blank and rejected ones included.
         locate: The line and the text of the row at a position.
         rejected: The rows that could not be split into columns.
+        keys: Where rows name their own columns, all that these have, wanted or not.
     """
 
     table: pa.Table
     lines: int
     locate: Callable[[int], tuple[int, str]]
     rejected: list[Rejected] = field(default_factory=list)
+    keys: Sequence[str] = ()
 
     @classmethod
     def from_records(cls, table: pa.Table) -> "Rows":
@@ -80,6 +82,7 @@ class Piece:
         stop: The one past the last, or None for all that follow.
         skipped_lines: The header and title lines just before the piece.
         block_rows: About how many rows to read at a time.
+        lacking: Columns that the source does not have, and that count as missing.
     """
 
     source: Source
@@ -88,6 +91,17 @@ class Piece:
     stop: int | None = None
     skipped_lines: int = 0
     block_rows: int = BLOCK_ROWS
+    lacking: tuple[str, ...] = ()
+
+    @property
+    def constants(self) -> dict[str, str]:
+        """The columns that are not in its rows, and their one value."""
+        stated = dict.fromkeys(self.lacking, "") | self.source.partition
+        return {name: value for name, value in stated.items() if name not in self.layout.names}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.layout.names, *self.constants)
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,11 @@ class Layout(ABC):
     names: tuple[str, ...]
     unit: ClassVar[str] = "line"
     keyed: ClassVar[bool] = False
+
+    @property
+    def types(self) -> Mapping[str, pa.DataType]:
+        """The columns' types, where the format declares them."""
+        return {}
 
     @abstractmethod
     def split(self, piece_bytes: int) -> list[Piece]:
