@@ -96,6 +96,7 @@ class DataConfig(Settings):
         time: The event time. By default it is found among the timestamps.
         pairs: Pairs of category columns that also become a field together. By default they are
             chosen from the training rows of a small log.
+        serial_ids: Columns of ids that count up with time, so that an id tells its age.
         allow_leak: Columns to keep although they all but give away the label.
         optional: Keys that a JSON Lines or TFRecord file may lack altogether.
         missing_values: What stands for a missing value, beside the empty cell.
@@ -126,6 +127,7 @@ class DataConfig(Settings):
     group: str | None = None
     time: str | None = None
     pairs: tuple[tuple[str, str], ...] | None = Field(None, max_length=100)
+    serial_ids: tuple[str, ...] | None = added(None)
     allow_leak: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = MISSING_VALUES
@@ -168,6 +170,13 @@ class DataConfig(Settings):
         if given and self.labels not in (None, *scales[given[0]]):
             raise ValueError(f"{self.labels} labels have no {given[0]} value")
         return self
+
+    @property
+    def pairable(self) -> list[str]:
+        """The columns that can be a pair's members."""
+        return [
+            c.name for c in self.features if c.role in ("category", "multi") and not c.hash_buckets
+        ]
 
     @property
     def features(self) -> tuple[Column, ...]:

@@ -14,7 +14,7 @@ from normdnn_keras.storage.arrays import Arrays
 from normdnn_keras.training.tracing import Trace
 
 _ENOUGH_ROWS = 10
-_CLOSE, _MOST_STEPS = 0.003, 6
+_CLOSE, _MOST_STEPS = 0.003, 12
 
 
 class StandIns:
@@ -88,7 +88,7 @@ class StandIns:
                 if not (norm := sum(float(np.sum(x**2)) for x in found)):
                     break
                 # Newton's step, but never a long one: a saturated network has next to no slope.
-                pace = np.clip(gap / norm, -(norm**-0.5) / 10, norm**-0.5 / 10)
+                pace = np.clip(gap / norm, -(norm**-0.5) / 2, norm**-0.5 / 2)
                 for table, chosen, slope in zip(tables, own, found, strict=True):
                     table.scatter_nd_add(chosen[:, None], (pace * slope).astype(np.float32))
 

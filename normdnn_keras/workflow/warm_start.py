@@ -17,6 +17,7 @@ _FIXED = (
     "data.threshold",
     "data.impressions",
     "data.time",
+    "data.serial_ids",
     "preprocess.buckets",
     "preprocess.scaling",
     "preprocess.click_statistics",

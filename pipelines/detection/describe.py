@@ -173,11 +173,11 @@ def _check_features(config: DataConfig) -> DataConfig:
                 f"The context column {name!r} is no feature ({reasons[name]}). "
                 "Remove it from --context."
             )
-    plain = {c.name for c in config.features if c.role == "category" and not c.hash_buckets}
+    plain = set(config.pairable)
     for pair in config.pairs or ():
         if len(plain & set(pair)) < 2 or (config.pairs or ()).count(pair) > 1:
             raise NormDNNError(
-                f"data.pairs lists {list(pair)}. Name two unhashed category columns, once."
+                f"data.pairs lists {list(pair)}. Name two unhashed categories or lists, once."
             )
     if config.label in (config.weight, config.impressions, config.group, config.time):
         raise NormDNNError(f"The label {config.label!r} cannot also be the weight, group or time.")

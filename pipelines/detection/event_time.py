@@ -5,6 +5,7 @@ import numpy as np
 from normdnn_keras.config import Column, DataConfig
 from normdnn_keras.pipelines.detection.sample import Sample, Values
 from normdnn_keras.pipelines.features import timestamps
+from normdnn_keras.pipelines.features.age import serial_pace
 
 _OTHER_DATES = """release released birth birthday dob born signup signed
 register registered registration join joined publish published publication upload uploaded launch
@@ -43,9 +44,17 @@ def with_event_time(sample: Sample, config: DataConfig, stated: set[str]) -> Dat
             return column.model_copy(update={"reason": f"the event time: {column.reason}"})
         return column.model_copy(update={"role": "age", "reason": f"other {column.reason}"})
 
-    return config.model_copy(
-        update={"time": event, "columns": tuple(map(described, config.columns))}
-    )
+    def counts_up(column: Column) -> bool:
+        values = sample.columns.get(column.name)
+        if column.role != "category" or values is None or values.matching(r"^\d+$") < 0.9:
+            return False
+        return serial_pace(values.per_row(values.numbers), times[event] // 3600) > 0
+
+    serial = config.serial_ids
+    if serial is None and event in times:
+        serial = tuple(column.name for column in config.features if counts_up(column)) or None
+    columns = tuple(map(described, config.columns))
+    return config.model_copy(update={"time": event, "columns": columns, "serial_ids": serial})
 
 
 def _may_be_event_time(values: Values, sample: Sample, config: DataConfig) -> bool:

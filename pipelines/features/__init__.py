@@ -1,7 +1,7 @@
 """The kinds of feature, one class each, and the order in which they become a model's fields."""
 
 from normdnn_keras.config import Column, DataConfig
-from normdnn_keras.pipelines.features.age import Age
+from normdnn_keras.pipelines.features.age import Age, SerialAge
 from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
@@ -20,6 +20,7 @@ KINDS: dict[str, type[Feature]] = {
     "sparse": Sparse,
     "number": Number,
     "age": Age,
+    "serial_age": SerialAge,
 }
 """In the order of their fields: those with statistics, then others with a vocabulary, then all."""
 
@@ -36,7 +37,14 @@ def requested(data: DataConfig) -> list[Feature]:
 
 def encoded(data: DataConfig) -> list[Feature]:
     """Those, and then the ones that are made from them."""
-    return [*requested(data), *(Pair(members, data) for members in data.pairs or ())]
+    roles = {column.name: column.role for column in data.features}
+    serial = [
+        name
+        for name in data.serial_ids or ()
+        if name in roles and roles.get(str(data.time)) == "timestamp"
+    ]
+    pairs = (Pair(members, data) for members in data.pairs or ())
+    return [*requested(data), *pairs, *(SerialAge(name, data) for name in serial)]
 
 
 def groups(data: DataConfig) -> dict[str, list[Feature]]:

@@ -91,7 +91,7 @@ class Hashed(Computed):
 
 
 class Pair(Feature):
-    """Two categories as one. It is no input: the graph joins its members' keys."""
+    """Two categories, or whole lists, as one. It is no input: the graph joins their keys."""
 
     def __init__(self, members: tuple[str, str], data: DataConfig) -> None:
         super().__init__(Column(name=f"[{members[0]}, {members[1]}]", role="category"), data)
@@ -109,6 +109,9 @@ class Pair(Feature):
     @classmethod
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         keys = graph.members
+        for name in (name for f in features for name in f.sources if name not in keys):
+            text = tokens.canonical(tf.ensure_shape(graph.inputs[name], [None]), features[0].data)
+            keys[name] = tokens.text_keys(text[:, None], [name])
         return [
             Encoded(tokens.pair_keys(keys[f.sources[0]], keys[f.sources[1]], f.name))
             for f in features

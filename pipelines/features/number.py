@@ -58,7 +58,7 @@ class Number(Feature):
     @classmethod
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         """One search finds every column's buckets."""
-        fitted, scaling = [graph.fitted[one.name] for one in features], graph.config.scaling
+        fitted, scaling = [graph.fitted[one.name][:2] for one in features], graph.config.scaling
         numbers = cls.numbers(features, graph)
         edges = np.full((len(fitted), max(len(values) for values, _ in fitted)), np.inf, np.float32)
         for row, (values, _) in zip(edges, fitted, strict=True):

@@ -96,6 +96,15 @@ def whole(text: Tensor) -> Tensor:
     return tf.strings.regex_replace(tf.strings.strip(text), WHOLE_NUMBER, r"\1")
 
 
+def canonical(text: Tensor, config: DataConfig) -> Tensor:
+    """What `cells.to_tokens` makes of strings `[B]`."""
+    text = whole(text)
+    spellings = {b"": b""} | aliases(config.missing_values)
+    matches = tf.equal(text[:, None], list(spellings))
+    meanings = tf.gather(list(spellings.values()), tf.argmax(matches, axis=1))
+    return tf.where(tf.reduce_any(matches, axis=1), meanings, text)
+
+
 def hashed(text: Tensor, column: Column, config: DataConfig) -> Tensor:
     """Replaces each token by the number of its hash bucket, if the column asks for that.
 
@@ -104,10 +113,6 @@ def hashed(text: Tensor, column: Column, config: DataConfig) -> Tensor:
     """
     if not column.hash_buckets:
         return text
-    text = whole(text)
-    spellings = {b"": b""} | aliases(config.missing_values)
-    matches = tf.equal(text[:, None], list(spellings))
-    meanings = tf.gather(list(spellings.values()), tf.argmax(matches, axis=1))
-    text = tf.where(tf.reduce_any(matches, axis=1), meanings, text)
+    text = canonical(text, config)
     buckets = tf.strings.to_hash_bucket_fast(text, column.hash_buckets)
     return tf.where(tf.equal(text, ""), "", tf.strings.as_string(buckets))

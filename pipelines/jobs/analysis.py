@@ -76,7 +76,7 @@ def analyze(
         statistics, least = served(vars(vocabulary), timeline.clock, config)
         if not (before and config.freeze_statistics):
             vocabulary = replace(vocabulary, statistics=statistics)
-    kept = {column.name for column in before.data.features} if before else ()
+    kept = {one.name for one in features.encoded(before.data)} if before else ()
     fitted = {
         one.name: one.fit(
             [part.observed[one.name] for part in counted],

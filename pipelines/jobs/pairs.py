@@ -86,12 +86,13 @@ def _sample(log: StagedLog) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarr
     """For a sample of the training rows: each plain category's token numbers, labels, and folds
     or periods.
     """
-    columns = [c for c in log.config.features if c.role == "category" and not c.hash_buckets]
+    columns = [c.name for c in log.config.features if c.role == "category" or log.clock]
+    columns = [name for name in columns if name in log.config.pairable]
     share = (
         min(_TIMED_ROWS if log.clock else _SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(columns)))
         / log.splits["train"].rows
     )
-    keys: dict[str, list[np.ndarray]] = {column.name: [] for column in columns}
+    keys: dict[str, list[np.ndarray]] = {name: [] for name in columns}
     labels, rows = [], []
     for _, block in log.blocks():
         chosen = np.flatnonzero((block.split == 0) & (draw(block.row, "sample") < share))

@@ -60,7 +60,8 @@ SETTINGS = {
     "data.columns": [{"name": name} | own for name, (own, _, _) in COLUMNS.items()],
     "data.missing_values": MISSING,
     "data.time": "when",
-    "data.pairs": [["word", "item"]],
+    "data.pairs": [["word", "item"], ["word", "viewed"]],
+    "data.serial_ids": ["item"],
 }
 
 

@@ -128,6 +128,17 @@ def test_the_event_time_is_told_from_other_dates():
         normdnn_keras.init(log.drop(columns="at"), label="click", split="time")
 
 
+def test_an_id_that_counts_up_tells_how_new_an_unseen_item_is(tmp_path):
+    log = click_log(6000)
+    hours = (pd.to_datetime(log["time"]) - pd.Timestamp("2026-01-05")) / pd.Timedelta(hours=1)
+    age = np.random.default_rng(0).exponential(10, len(log))
+    log["article_id"] = (9_000_000 + 3 * (hours - age)).astype(int)
+    data = encoded(log, tmp_path, split=None, label="click")
+    assert data.summary.data.serial_ids == ("article_id",)
+    value = every_row(data)["values"][:, slots(data, "article_id[age]")[1]]
+    assert pd.Series(value).corr(pd.Series(age), method="spearman") > 0.9
+
+
 def test_another_date_becomes_its_age_at_the_event(tmp_path):
     log = with_dates(click_log(3000))
     data = encoded(log, tmp_path, split=None, label="click", context=["time", "signup_date"])

@@ -188,7 +188,7 @@ def test_weight_group_and_time(tmp_path):
     path = save(
         tmp_path,
         "label,x,w,user,at\n1,a,0.5,7.0,1970-01-02\n0,b,-1,8,1970-01-03\n"
-        "0,c,2,,1970-01-01T00:00:01.5Z\n1,d,1,9,\n1,e,1e39,9,1970-01-03\n",
+        "0,c,2,,1970-01-01T00:00:01.5Z\n1,d,1,9,soon\n1,e,1e39,9,1970-01-03\n",
     )
     settings = DataConfig(weight="w", group="user", time="at", drop=("user", "at"))
     result = load(path, infer(resolve(path), settings))
