@@ -45,7 +45,10 @@ def parse(serialized: tf.Tensor, config: DataConfig) -> dict[str, tf.Tensor]:
     count = tf.size(entry)
     rank = tf.range(count) + count * tf.gather(exact, entry)
     cell = tf.gather(column, entry) * rows + tf.cumsum(ends, exclusive=True)
-    best = tf.math.unsorted_segment_max(rank, cell, (len(features) + 1) * rows)
+    # Of no rows, decoding still gives one empty entry.
+    best = tf.math.unsorted_segment_max(
+        rank, tf.where(rows > 0, cell, -1), (len(features) + 1) * rows
+    )
     # The last entry ends a row, and so holds a missing value.
     chosen = tf.gather(entry, tf.where(best < 0, -1, best) % tf.maximum(count, 1))
     *places, _ = tf.unstack(tf.reshape(chosen, [len(features) + 1, rows]))

@@ -99,6 +99,7 @@ def test_zero_rows_give_zero_scores(session, data):
     assert call(session, "serving_default", none).shape == (0,)
     assert call(session, "rank", none | {name: [""] for name in CONTEXT}).shape == (0,)
     assert call(session, "examples", {"inputs": np.zeros(0, object)}).shape == (0,)
+    assert call(session, "rank_examples", {"inputs": np.zeros(0, object)}, "outputs").shape == (0,)
 
 
 @pytest.mark.parametrize("signature", ["serving_default", "rank"])

@@ -92,7 +92,7 @@ def files(rows, folder):
     }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("meaning")
     log = pd.DataFrame(map(as_text, table(0, 1500))).assign(api_key=SECRET, note=f"{SECRET}-2")
