@@ -47,7 +47,7 @@ def _scale(values: Values, sample: Sample, config: DataConfig, where: str) -> di
     numbers = values.numbers
     shown = _impressions(sample, values, config)
     is_count, is_named = _are_counts(values), values.is_named(_CLICK_WORDS)
-    if is_count and is_named and shown is not None:
+    if shown is not None and _are_out_of(values, sample.columns[shown]):
         return {"labels": "rate", "impressions": shown}
     if is_count and (values.share(numbers > 1) < 0.05 or (is_named and (numbers == 0).any())):
         return {"labels": "count"}
@@ -103,6 +103,14 @@ def _are_counts(values: Values) -> bool:
         and ((numbers == 2).any() or several.sum() > 2)
         and (whole.sum() > 2 or values.present < len(values.codes))
     )
+
+
+def _are_out_of(clicks: Values, shown: Values) -> bool:
+    """Whether each row stands for several impressions. At a low rate, none may have two clicks."""
+    if _are_counts(clicks):
+        return clicks.is_named(_CLICK_WORDS) or clicks.share(clicks.numbers == 0) > 0.5
+    is_whole = clicks.share(np.isin(clicks.numbers, (0, 1))) == 1
+    return is_whole and clicks.is_named("clicks") and "imp" in shown.name.lower()
 
 
 def _impressions(sample: Sample, label: Values, config: DataConfig) -> str | None:

@@ -34,6 +34,11 @@ def test_counts_and_rates_are_read_alike_and_neither_is_a_feature(report, label)
     assert read["weight"] == report.impressions.tolist()
 
 
+def test_rows_with_one_click_at_most_are_still_out_of_their_impressions(report):
+    rows = report.drop(columns="ctr").assign(clicks=report.clicks.clip(0, 1))
+    assert infer(resolve(rows), DataConfig(label="clicks")).impressions == "impressions"
+
+
 def test_more_clicks_than_impressions_are_malformed():
     rows = {"x": list("abc"), "n": [0, 1, 4], "hits": [0, 2, 1]}
     read = load(rows, infer(resolve(rows), DataConfig(label="hits", impressions="n")))

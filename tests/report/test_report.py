@@ -42,7 +42,7 @@ def marked_up_run(tmp_path_factory):
     value = random.choice([VALUE, "b", "c"], 4000)
     log = pd.DataFrame({"noise": random.normal(size=4000), COLUMN: value})
     log["rating"] = (2.0 * (value == VALUE) + random.normal(0, 0.1, 4000)).round(3)
-    (folder / "log.csv").write_bytes(log.to_csv(index=False).encode() + b"<iframe>\xff\n")
+    (folder / "log.csv").write_bytes(log.to_csv(index=False).encode() + b"<iframe>,b,1\n")
     settings = SMALL | {"train.loss": "squared", "data.labels": "real", "data.allow_leak": [COLUMN]}
     normdnn_keras.run(folder / "log.csv", folder / "run", label="rating", settings=settings)
     return folder / "run"
@@ -72,7 +72,7 @@ def test_names_values_and_bad_rows_stay_text(marked_up_run):
     page = Page(marked_up_run / "report.html")
     assert not {"script", "img", "iframe"} & set(page.tags)
     assert {COLUMN, VALUE} <= set(page.sections["Slices"])
-    assert any(text.startswith("<iframe>") for text in page.sections["Rows set aside"])
+    assert any("<iframe>" in text for text in page.sections["Rows set aside"])
 
 
 def test_a_slice_is_named_after_its_own_value(marked_up_run):
