@@ -46,9 +46,9 @@ class Tally:
             "first": np.zeros((1, 5)),
             "second": np.zeros((1, 5, 5)),
             "label_squares": np.zeros(1),
-            # Of w and of w², by label and bin.
+            # Of w (1 - y) and w y by bin; and of their squares and their product.
             "weights": np.zeros((1, 2, self._bins)),
-            "squares": np.zeros((1, 2, self._bins)),
+            "squares": np.zeros((1, 3, self._bins)),
         }
         self._kept: list[Arrays] = []
         self._kept_share = 1.0
@@ -91,11 +91,13 @@ class Tally:
             self._sums["second"][:, i, j] += total(terms[i] * terms[j])
             self._sums["second"][:, j, i] = self._sums["second"][:, i, j]
         if self._binary:
-            places = 2 * slices * self._bins + self._bin(score)
             # A row of a rate is in part a click, and in part none.
-            for own, share in ((places, 1 - label), (places + self._bins, label)):
-                np.add.at(self._sums["weights"].reshape(-1), own, weight * share)
-                np.add.at(self._sums["squares"].reshape(-1), own, weight**2 * share)
+            bins, others, clicked = self._bin(score), weight * (1 - label), weight * label
+            squares = (others**2, clicked**2, others * clicked)
+            for name, parts in (("weights", (others, clicked)), ("squares", squares)):
+                for place, part in enumerate(parts):
+                    places = (len(parts) * slices + place) * self._bins + bins
+                    np.add.at(self._sums[name].reshape(-1), places, part)
             kept = {name: rows[name] for name in ("label", "score", "group") if name in rows}
             self._keep(kept | {"weight": weight, "slice": slices})
 
@@ -177,7 +179,7 @@ class Tally:
             within = part == number
             size = mass[within].sum()
             rate = weights[1, within].sum() / size
-            variance = squares[:, within].sum(axis=1) @ [rate**2, (1 - rate) ** 2] / size**2
+            variance = squares[:, within].sum(axis=1) @ _products(-rate, 1 - rate) / size**2
             score = {"mean_score": float(mass[within] @ centres[within] / size)}
             result.append(score | _estimate("mean_label", rate, variance))
         return result
@@ -204,7 +206,8 @@ class Tally:
         area = positives @ won[1]
         if self._kept_share == 1:
             area = metrics.auc(kept["label"], kept["score"], kept["weight"])
-        return _estimate("auc", area, (squares * ((won - area) / totals) ** 2).sum(), within=(0, 1))
+        variance = (squares * _products(*(won - area) / totals)).sum()
+        return _estimate("auc", area, variance, within=(0, 1))
 
     def _keep(self, rows: Arrays) -> None:
         """Keeps every row at first, and then the groups whose draw is under a falling share."""
@@ -219,6 +222,11 @@ class Tally:
         while sum(len(kept["label"]) for kept in self._kept) > EXACT_ROWS:
             self._kept_share /= 2
             self._kept = [sampled(concatenate(self._kept))]
+
+
+def _products(other: Any, click: Any) -> np.ndarray:
+    """What each of a tally's squares adds to a variance, given the effect of each class."""
+    return np.array([other**2, click**2, 2 * other * click])
 
 
 def _group_auc(rows: Arrays) -> Metrics:

@@ -9,6 +9,7 @@ from normdnn_keras import NormDNNError
 from normdnn_keras.config import DataConfig
 from normdnn_keras.evaluation.tally import Tally
 from normdnn_keras.fields import Task
+from normdnn_keras.metrics import auc
 from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import resolve
 from tests.pipelines.readers.helpers import load
@@ -59,6 +60,9 @@ def test_metrics_are_those_of_the_single_impressions(report):
     expected = Tally.of([single], Task()).metrics()
     for name in ("auc", "logloss", "mean_label", "clicks", "normalized_entropy"):
         assert found[name] == pytest.approx(expected[name])
+    draws = np.random.default_rng(0).integers(len(score), size=(200, len(score)))
+    areas = [auc(*(rates[name][rows] for name in ("label", "score", "weight"))) for rows in draws]
+    assert np.ptp(found["auc_interval"]) == pytest.approx(2 * 1.96 * np.std(areas), rel=0.15)
 
 
 def test_the_export_gives_the_rate_of_an_impression(report, tmp_path):
