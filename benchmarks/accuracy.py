@@ -113,6 +113,7 @@ def compare(name: str, data: Path, work: Path, peers: str, seeds: int) -> list[s
     for seed in range(seeds):
         run = folder / f"ours-{seed}"
         command = [sys.executable, "-m", "normdnn_keras", "run", files["train"], *description]
+        command += ["--split", "random"]
         seconds["ours"].append(
             timed([*command, "--out", run, "--seed", seed], run.with_suffix(".json"))
         )

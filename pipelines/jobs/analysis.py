@@ -73,7 +73,9 @@ def analyze(
         rows += before.counted_rows * config.history_weight if before else 0
     vocabulary = number(found, data, config)
     if timeline is not None:
-        statistics, least = served(vars(vocabulary), timeline.clock, config)
+        statistics, least = served(
+            vars(vocabulary), features.token_fields(log.config), timeline.clock, config
+        )
         if not (before and config.freeze_statistics):
             vocabulary = replace(vocabulary, statistics=statistics)
     kept = {one.name for one in features.encoded(before.data)} if before else ()

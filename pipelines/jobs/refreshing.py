@@ -56,7 +56,10 @@ def refresh_statistics(
             found, tokens.fixed_keys([b""], token_fields(described))[0], config
         )
         vocabulary = replace(
-            vocabulary, statistics=timeline.served(vars(vocabulary), after.clock, config)[0]
+            vocabulary,
+            statistics=timeline.served(
+                vars(vocabulary), token_fields(described), after.clock, config
+            )[0],
         )
         vocabulary.save(new.vocabulary)
         write_asset(described, vocabulary, new.folder / VOCABULARY_ASSET)

@@ -114,15 +114,19 @@ def replay(
     return concatenate(list(map(read_arrays, paths))), counted, timeline
 
 
-def served(tokens: Arrays, clock: Clock, config: PreprocessConfig) -> tuple[np.ndarray, np.ndarray]:
+def served(
+    tokens: Arrays, names: list[str], clock: Clock, config: PreprocessConfig
+) -> tuple[np.ndarray, np.ndarray]:
     """The statistics of a vocabulary's tokens, and the count that each field's have to exceed.
 
     A full vocabulary has lost its rarest tokens, so training must not see such tokens either.
+    A weekday has none: in a log of one week, no training row would have shown any.
     """
     field, count = tokens["field"], tokens["count"][:, 0]
     least = np.full(field.max() + 1, np.inf)
     np.minimum.at(least, field[count > 0], count[count > 0])
     least[np.bincount(field) <= config.max_vocabulary] = 0
+    least[[n for n, name in enumerate(names) if name.endswith("[weekday]")]] = np.inf
     overall = {name: np.array(x) for name, x in clock.overall.items()}
     return history.statistics(tokens, clock.as_of, overall, config, least[field]), least
 
