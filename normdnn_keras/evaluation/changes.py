@@ -89,7 +89,7 @@ def _fault(old: _Column, new: _Column) -> str | None:
     if old.is_category and (matters or len(old.values) >= _FEWEST_VALUES):
         earlier, later = (half[half != 0] for half in np.array_split(old.keys, 2))
         usual = np.isin(later, earlier).mean() if len(later) else 0
-        known = len(old.places(new.keys)[0]) / max(1, np.count_nonzero(new.keys))
+        known = len(old.places(new.keys)[0]) / max(1, int(np.count_nonzero(new.keys)))
         if usual > 0.15 and known < usual / 20:
             return f"holds next to none of its earlier values ({known:.1%}). Is it spelled anew?"
     if matters and after < before / 4 and before - after > 4 * math.hypot(error, other_error):

@@ -19,7 +19,7 @@ from normdnn_keras.pipelines.features import requested
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.serving.registry.exports import Export, read_record
 from normdnn_keras.serving.registry.serving_folder import RECORD, ServingFolder
-from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.storage.arrays import Arrays, concatenate
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.workflow import held_out
 from normdnn_keras.workflow.gate import (
@@ -180,7 +180,8 @@ def _compare(
     models: dict[str, LocalModel], batches: Iterable[Batch], task: Task
 ) -> tuple[dict[str, Metrics], dict[str, float], float]:
     """Each model's metrics, their differences' errors, and the range of the candidate's scores."""
-    tallies, kept, rows = {name: Tally(task) for name in models}, [], 0
+    tallies, rows = {name: Tally(task) for name in models}, 0
+    kept: list[Arrays] = []
     lowest, highest = np.inf, -np.inf
     for batch in batches:
         scores = {"candidate": batch.rows["score"]} if "score" in batch.rows else {}
