@@ -129,7 +129,7 @@ def test_the_stages_one_by_one_from_inits_config_equal_run(trained_run, log_file
 
 def test_a_run_records_what_made_it(trained_run, log_file):
     record = json.loads((trained_run / "run.json").read_text())
-    assert record["normdnn_format"] == 1
+    assert record["normdnn_format"] == 2
     assert record["stages"]["data"]["inputs"]["train"][0]["name"] == str(log_file)
     assert record["stages"]["model"]["packages"]["tensorflow"] == tf.__version__
     assert yaml.safe_load((trained_run / "config.yaml").read_text())["model"]["hidden"] == [32, 16]

@@ -200,7 +200,9 @@ def test_every_model_exports_with_equal_scores(data, name, tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_published(trained_run, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(publishing.Scorer, "__call__", lambda _, rows: {"score": rows["label"]})
+    monkeypatch.setattr(
+        publishing.Scorer, "__call__", lambda _, rows: {"score": np.zeros(len(rows["ids"]))}
+    )
     with pytest.raises(NormDNNError, match="not published"):
         write_export(model_of(trained_run), data, tmp_path)
     assert not list(tmp_path.iterdir())

@@ -30,7 +30,7 @@ def test_the_papers_tables_agree_where_they_repeat_a_model():
     for table in range(2, 8):
         for variant, config in load_grid(f"normdnn-table-{table}").configs({}):
             name = config.model.name.removeprefix("norm")
-            key = (name, *config.model.options.values())
+            key = (name, repr(config.model.options))
             figures.setdefault(key, []).append(variant.published["Criteo"])
     assert sum(len(found) > 1 for found in figures.values()) >= 10
     assert max(max(found) - min(found) for found in figures.values()) < 0.00011
@@ -40,17 +40,17 @@ def test_axes_multiply_the_variants(grid_of):
     variants = [{"name": name, "settings": {"model.name": name}} for name in ("dnn", "deepfm")]
     grid = grid_of(variants=variants, axes={"model.hidden": [[8], [8, 4]]})
     assert [(v.name, c.model.name, c.model.hidden) for v, c in grid.configs({})] == [
-        ("dnn, hidden=[8]", "dnn", (8,)),
-        ("dnn, hidden=[8, 4]", "dnn", (8, 4)),
-        ("deepfm, hidden=[8]", "deepfm", (8,)),
-        ("deepfm, hidden=[8, 4]", "deepfm", (8, 4)),
+        ("dnn, hidden=[8]", "dnn", [8]),
+        ("dnn, hidden=[8, 4]", "dnn", [8, 4]),
+        ("deepfm, hidden=[8]", "deepfm", [8]),
+        ("deepfm, hidden=[8, 4]", "deepfm", [8, 4]),
     ]
 
 
 def test_a_stated_option_reaches_the_models_that_read_it():
     stated = {"model": {"hidden": [8]}, "train": {"epochs": 2}}
     configs = {v.name: config for v, config in load_grid("nfm-models").configs(stated)}
-    assert configs["NFM"].model.hidden == (8,)
+    assert configs["NFM"].model.hidden == [8]
     assert configs["LR"].train.epochs == 2
 
 
@@ -65,7 +65,7 @@ def test_the_user_can_replace_what_the_variants_share():
     [
         ({"model": {"name": "dnn"}}, "varies model.name"),
         ({"model": {"heads": 4}}, "No model of this grid uses model.heads"),
-        ({"model": {"hiden": [4]}}, "no setting model.hiden"),
+        ({"model": {"hiden": [4]}}, "No model of this grid uses model.hiden"),
     ],
 )
 def test_refuses_settings_that_would_be_lost(stated, message):
