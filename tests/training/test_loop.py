@@ -43,9 +43,15 @@ def test_training_stops_early_and_keeps_the_best_weights(data):
 
 
 def test_pretraining_starts_from_the_embeddings_of_an_fm(data):
-    fm, _ = fit(data, ModelConfig(name="fm"), TrainConfig(epochs=1, learning_rate=0.01))
+    fm, _ = fit(
+        data, ModelConfig(name="fm"), TrainConfig(epochs=1, learning_rate=0.01, stand_in_rate=0)
+    )
     frozen = TrainConfig(
-        epochs=1, learning_rate=1e-12, pretrain_fm=True, pretrain_learning_rate=0.01
+        epochs=1,
+        learning_rate=1e-12,
+        pretrain_fm=True,
+        pretrain_learning_rate=0.01,
+        stand_in_rate=0,
     )
     model, _ = fit(data, ModelConfig(name="autoint", attention_layers=1), frozen)
     tables = [one.get_layer("embeddings").table.numpy() for one in (model, fm)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from normdnn_keras.storage.arrays import select
-from normdnn_keras.workflow.gate import Limits, changed_inputs, objections
+from normdnn_keras.workflow.gate import Limits, changed_inputs, objections, paired_errors
 from tests.evaluation.scored import measured, scored_rows
 
 ROWS = scored_rows(30_000)
@@ -13,7 +13,9 @@ NOISE = np.random.default_rng(1).normal(0, 1, len(TRUE))
 def judged(score, live=None, rows=ROWS, binary=True, **limits):
     candidate = measured(rows | {"score": score}, binary)
     before = None if live is None else measured(rows | {"score": live}, binary)
-    return " ".join(objections(candidate, before, np.ptp(score), Limits(**limits)))
+    both = {"weight": np.ones(len(score)), "candidate": score, "live": live} | rows
+    errors = {} if live is None else paired_errors(both, binary)
+    return " ".join(objections(candidate, before, errors, np.ptp(score), Limits(**limits)))
 
 
 def blurred(amount):
@@ -29,6 +31,12 @@ def test_a_worse_model_is_refused_unless_the_limits_allow_it():
     assert "worse than the live version: AUC" in reasons
     assert "worse than the live version: log loss" in reasons
     assert judged(blurred(0.3), TRUE, max_auc_drop=0.05, max_loss_rise=0.05) == ""
+
+
+def test_a_loss_within_the_noise_of_few_rows_is_no_reason():
+    few, worse = select(ROWS, slice(600)), blurred(0.3)[:600]
+    assert measured(few | {"score": worse})["auc"] < measured(few)["auc"] - 0.002
+    assert judged(worse, few["score"], rows=few) == ""
 
 
 @pytest.mark.parametrize("factor", [0.8, 1.2])
