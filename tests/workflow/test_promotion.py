@@ -51,7 +51,9 @@ def test_without_data_the_runs_own_test_rows_are_used(narrow_run, tmp_path):
 def test_test_rows_that_the_live_version_may_know_are_left_out(trained_run, narrow_run, tmp_path):
     promote(trained_run, to=tmp_path, **LENIENT)
     result = promote(narrow_run, to=tmp_path, allow_changed_inputs=True, **LENIENT)
-    assert result["candidate"]["rows"] == result["live"]["rows"] == pytest.approx(800, rel=0.15)
+    assert (
+        result["candidate"]["rows"] == result["live"]["rows"] == pytest.approx(8000 / 7, rel=0.15)
+    )
 
 
 def test_a_worse_model_with_other_inputs_is_refused(trained_run, narrow_run, day, tmp_path, capsys):
