@@ -11,7 +11,7 @@ demo: install
 install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # The pipeline on Beam's portable runner, with workers that have only the wheel.
 test-portable: $(VENV)/.installed-dev

@@ -110,6 +110,8 @@ def _places(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def sudden_fall(before: Metrics, now: Metrics) -> Iterator[str]:
     """The live model is as it was when it was promoted. If it fails now, the log has changed."""
+    if now["rows"] < 2 * FEWEST_ROWS:
+        return
     if before.get("auc") and now.get("auc") is not None:
         noise = math.hypot(*(np.ptp(one["auc_interval"]) / (2 * Z) for one in (before, now)))
         if before["auc"] - now["auc"] > max((before["auc"] - 0.5) / 2, _ERRORS * noise):
@@ -118,11 +120,10 @@ def sudden_fall(before: Metrics, now: Metrics) -> Iterator[str]:
         if now["rmse"] > _SUDDEN * before["rmse_interval"][1]:
             yield f"The live version's RMSE rose from {before['rmse']:.4f} to {now['rmse']:.4f}."
         return
-    rate, margin = (
-        now["mean_label"] or 0,
-        _ERRORS * np.ptp(now["mean_label_interval"] or 0) / (2 * Z),
-    )
-    usual = now["mean_score"], before["mean_label"]
+    rate, usual = now["mean_label"] or 0, (now["mean_score"], before["mean_label"])
+    # Rows without any click have no spread of their own.
+    expected = math.sqrt(max(usual) * (1 - max(usual)) / now.get("impressions", now["rows"]))
+    margin = _ERRORS * max(np.ptp(now["mean_label_interval"] or 0) / (2 * Z), expected)
     if rate + margin < min(usual) / _SUDDEN or rate - margin > max(usual) * _SUDDEN:
         yield f"Its click rate is {rate:.4g}, where the live version expects {usual[0]:.4g}."
 

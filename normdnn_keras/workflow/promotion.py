@@ -161,7 +161,7 @@ def _log_faults(
     batches = held_out.new_rows(candidate, live, record.get("trained_on", []))
     scored = (batch.rows | {"score": model.predict(batch.cells)} for batch in batches)
     now = Tally.of(scored, candidate.fields.tasks[0]).metrics()
-    if now["rows"] and record.get("candidate"):
+    if record.get("candidate"):
         yield from sudden_fall(record["candidate"], now)
     if candidate.run and live.run:
         yield from column_faults(EncodedData(live.run.data), EncodedData(candidate.run.data))

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from normdnn_keras.storage.arrays import select
-from normdnn_keras.workflow.gate import Limits, changed_inputs, objections, paired_errors
+from normdnn_keras.workflow.gate import (
+    Limits,
+    changed_inputs,
+    objections,
+    paired_errors,
+    sudden_fall,
+)
 from tests.evaluation.scored import measured, scored_rows
 
 ROWS = scored_rows(30_000)
@@ -68,6 +74,13 @@ def test_real_labels_are_judged_by_rmse():
     assert judged(NOISE * 0.9, NOISE * 0.5, **real) == ""
     assert "worse than the live version: RMSE" in judged(NOISE * 0.5, NOISE * 0.9, **real)
     assert "no better than a constant" in judged(NOISE[::-1], **real)
+
+
+@pytest.mark.parametrize(("rows", "is_a_fault"), [(1, False), (100, False), (30_000, True)])
+def test_no_clicks_are_a_fault_only_where_many_were_expected(rows, is_a_fault):
+    before = measured(ROWS) | {"mean_label": 0.01}
+    now = measured(select(ROWS | {"label": 0 * TRUE, "score": 0.01 + 0 * TRUE}, slice(rows)))
+    assert bool(list(sudden_fall(before, now))) == is_a_fault
 
 
 def test_each_changed_input_is_named():
