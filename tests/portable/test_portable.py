@@ -40,7 +40,7 @@ def test_the_result_equals_the_local_one(cluster, tmp_path):
     (tmp_path / "log").mkdir()
     for day in range(5):
         click_log(4000, seed=day).to_csv(tmp_path / "log" / f"{day}.csv", index=False)
-    local = encoded(tmp_path / "log", tmp_path / "local", label="click", context=CONTEXT)
+    local = encoded(tmp_path / "log", tmp_path / "local", "time", label="click", context=CONTEXT)
 
     # The paths are relative, and the workers run in another folder.
     words = ["log", "--out", "remote", "--label", "click", "--context", ",".join(CONTEXT)]
