@@ -48,8 +48,8 @@ def describe(data: EncodedData) -> dict[str, Known]:
         if np.mean(ids[:, slot] > MISSING_ID) < 0.5:
             continue
         kinds = None
-        if column.role in ("category", "multi"):
-            separator = column.separator.encode() * (column.role == "multi")
+        if column.role in ("category", "multi", "sequence"):
+            separator = column.separator.encode() * (column.role != "category")
             kinds = _kinds(separator + b"".join(raw[column.name].to_pylist()))
         many = _MANY_IDS if "0" in (kinds or "") else _MANY_VALUES
         turns_over = field.size > many or bool(np.mean(ids[:, slot] >= FIRST_TOKEN_ID) < 0.5)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import pydantic
 from normdnn_keras.config.base import Settings
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
-from normdnn_keras.fields import Field, Schema, Task
+from normdnn_keras.fields import MATRICES, Field, Schema, Task
 from normdnn_keras.pipelines.history import Clock
+from normdnn_keras.pipelines.ragged import unpacked
 from normdnn_keras.pipelines.splits import Split, draw
 from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, rebatch, select
 
@@ -24,6 +26,26 @@ _WINDOW_CELLS = 2**24
 _SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
 """A small window stays in the cache, but has to take enough from each shard to pay for a visit."""
 _RANGES_PER_WINDOW = 4
+_SAMPLE_CELLS = 2**26
+
+
+def tasks_of(data: DataConfig, loss: str) -> list[Task]:
+    """Each label's task. `loss` is the first one's."""
+    implies, scales = data.implies or {}, data.scales or {}
+    first = Task(str(data.label), str(data.labels), loss)
+    others = (
+        Task(one.name, str(one.labels), "squared" if one.labels == "real" else "log", one.name)
+        for one in data.other_labels
+    )
+    return [
+        replace(task, implies=implies.get(task.label), scale=scales.get(task.label, 1.0))
+        for task in (first, *others)
+    ]
+
+
+def fields_and_outcomes(rows: Arrays) -> Arrays:
+    """The arrays that training and held-out rows both have."""
+    return {n: x for n, x in rows.items() if n.partition("/")[0] in (*MATRICES, "label", "weight")}
 
 
 class SplitSummary(Settings):
@@ -46,6 +68,7 @@ class Summary(Settings):
         digests: A key of each source that this run or an earlier one trained on.
         repeated: The share of the log's rows that repeat another.
         replayed: How many of the earlier runs' rows are trained on again.
+        unknown_keys: For each side table, the rows whose key it lacks.
     """
 
     normdnn_format: int = 1
@@ -65,6 +88,7 @@ class Summary(Settings):
     digests: list[str] = pydantic.Field(default_factory=list)
     repeated: float = 0.0
     replayed: int = 0
+    unknown_keys: dict[str, int] = pydantic.Field(default_factory=dict)
 
 
 class DataFolder:
@@ -80,13 +104,22 @@ class DataFolder:
         self.profile = folder / "profile.arrow"
         self.counted = folder / "counted.arrow"
         self.refreshed = folder / "refreshed"
+        self.tables = folder / "tables"
+
+    def latest(self, path: Path) -> Path:
+        """One of these paths as the last refresh left it."""
+        states = sorted(
+            (p for p in self.refreshed.glob("*") if p.name.isdigit()), key=lambda p: int(p.name)
+        )
+        own = (state / path.relative_to(self.folder) for state in states[-1:])
+        return next(filter(Path.exists, own), path).absolute()
 
 
 class EncodedData(DataFolder):
     """A preprocessed log.
 
     Rows come as dicts of arrays: `ids`, `label` and `row` (the row's number in the input), and
-    where the log has them `values`, `weight`, `group` and `time`.
+    where the log has them `values`, `weight`, `group`, `time`, `position` and further labels.
     """
 
     def __init__(self, folder: Path | str) -> None:
@@ -96,10 +129,9 @@ class EncodedData(DataFolder):
         self._shares = {"train": 1.0, REPLAY: 1.0}
 
     def schema(self, loss: str) -> Schema:
-        """The fields, with their task under a loss."""
-        data = self.summary.data
-        task = Task(str(data.label), str(data.labels), loss)
-        return Schema(self.summary.fields, [task], self.summary.context_fields)
+        """The fields, with their tasks. `loss` is the first one's."""
+        tasks = tasks_of(self.summary.data, loss)
+        return Schema(self.summary.fields, tasks, self.summary.context_fields)
 
     def rows(self, split: Split) -> int:
         return self.summary.splits[split].rows
@@ -134,10 +166,12 @@ class EncodedData(DataFolder):
 
         A sampled negative weighs as much as all that it stands for.
         """
-        return (
-            self._weighted(_widened(batch), split)
-            for batch in rebatch(map(read_arrays, self._files(split)), size)
+        pieces = (
+            unpacked(select(shard, slice(start, start + size)), self.fields)
+            for shard in map(read_arrays, self._files(split))
+            for start in range(0, len(shard["label"]), size)
         )
+        return (self._weighted(_widened(batch), split) for batch in rebatch(pieces, size))
 
     def held_out_sample(self, split: Split, most: int = 500_000) -> Iterator[Arrays]:
         """A fixed sample of about `most` of a held-out split's rows, or all of them."""
@@ -146,6 +180,7 @@ class EncodedData(DataFolder):
 
     def training_sample(self, rows: int) -> Arrays:
         """At most so many training rows, drawn at random and weighted as `batches` are."""
+        rows = min(rows, _SAMPLE_CELLS // sum(self.fields.widths.values()))
         return self._weighted(next(rebatch(self._mixing({"train": 1}).shuffled(0), rows)), "train")
 
     def shuffled(self, seed: int) -> Iterator[Arrays]:
@@ -158,15 +193,15 @@ class EncodedData(DataFolder):
         files = [
             (path, share) for name, share in self._shares.items() for path in self._files(name)
         ]
-        kept = (*self.fields.widths, "label", "weight", "row")
         windows = -(-cells // min(_WINDOW_CELLS, _SHARD_CELLS * max(_LEAST_SHARDS, len(files))))
         count = windows * _RANGES_PER_WINDOW
         for ranges in np.random.default_rng(seed).permutation(count).reshape(windows, -1):
             pieces = []
             for path, share in files:
                 shard, ends = read_arrays(path), np.stack([ranges, ranges + 1], 1) * (share / count)
-                own = {name: shard[name] for name in kept if name in shard}
-                pieces += [select(own, slice(*x)) for x in np.searchsorted(shard["order"], ends)]
+                own = {n: x for n, x in shard.items() if n not in ("order", "time", "group")}
+                slices = (slice(*x) for x in np.searchsorted(shard["order"], ends))
+                pieces += [unpacked(select(own, x), self.fields) for x in slices]
             window = concatenate(pieces)
             yield _widened(select(window, np.argsort(draw(window["row"], "shuffle", seed))))
 

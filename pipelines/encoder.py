@@ -1,6 +1,6 @@
 """A saved transform graph, loaded without Beam or TF-Transform."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,17 @@ import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.fields import MATRICES
-from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
+from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, Feature, feature, tokens
 from normdnn_keras.storage.arrays import Arrays
 
 
 def input_specs(config: DataConfig) -> dict[str, tf.TensorSpec]:
-    """What the graph takes: a vector for each raw column."""
-    return {one.name: tf.TensorSpec([None], one.dtype) for one in requested(config)}
+    """What the graph takes: each raw column, with those that are looked up."""
+    return specs_of(feature(column, config) for column in config.features)
+
+
+def specs_of(features: Iterable[Feature]) -> dict[str, tf.TensorSpec]:
+    return {one.name: tf.TensorSpec([None, *one.shape], one.dtype) for one in features}
 
 
 class Encoder(tf.Module):
@@ -31,7 +35,7 @@ class Encoder(tf.Module):
 
     def model_inputs(self, cells: pa.RecordBatch) -> Arrays:
         """A model's inputs for raw cells, with the statistics that a request gets."""
-        own = self({name: tf.constant(cells[name].to_numpy(False)) for name in cells.column_names})
+        own = self({name: tokens.from_cells(cells[name]) for name in cells.column_names})
         return {
             matrix: np.hstack(parts).astype(dtype)
             for matrix, dtype in MATRICES.items()

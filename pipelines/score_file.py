@@ -14,7 +14,7 @@ from normdnn_keras.pipelines import coverage, readers
 from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.reading import read_rows
-from normdnn_keras.pipelines.score_writers import SCORE, as_text
+from normdnn_keras.pipelines.score_writers import as_text, outputs_of
 
 Block = tuple[pa.RecordBatch, dict[str, pa.Array]]
 """Some rows' features, and their keys."""
@@ -25,7 +25,7 @@ class Model(Protocol):
 
     def schema(self) -> DataConfig: ...
 
-    def predict(self, data: Any) -> np.ndarray: ...
+    def predict(self, data: Any, output: Any = None) -> np.ndarray: ...
 
     def ids(self, data: Any) -> np.ndarray: ...
 
@@ -77,7 +77,9 @@ class Task:
 def scored(block: Block, model: Model) -> pa.RecordBatch:
     """A block's keys, and then its scores."""
     features, keys = block
-    return pa.record_batch(keys | {SCORE: model.predict(features)})
+    names = outputs_of(model.schema())
+    scores = model.predict(features, names if len(names) > 1 else None).reshape(-1, len(names))
+    return pa.record_batch(keys | dict(zip(names, scores.T, strict=True)))
 
 
 def plan(

@@ -45,11 +45,15 @@ def _shared(
     salt = missing[own["field"]]
     keys, token = np.unique(own["key"] ^ salt, return_inverse=True)
     total = np.bincount(token, _total(own))
-    embedded = (np.bincount(token, own["embedded"]) > 0) | (total >= config.min_count)
+    embedded, shown = np.bincount(token, own["embedded"]) > 0, np.full(len(keys), np.inf)
+    if "shown" in own:
+        np.minimum.at(shown, token, own["shown"])
+    else:
+        embedded |= total >= config.min_count
     alias, age = np.zeros_like(keys), np.full(len(keys), config.expire_after, np.int32)
     alias[token[own["alias"] != 0]] = (own["alias"] ^ salt)[own["alias"] != 0]
     np.minimum.at(age, token, own["age"])
-    order = np.lexsort((keys, -total, ~embedded, keys != 0))[: config.max_vocabulary + 1]
+    order = np.lexsort((keys, -total, shown, ~embedded, keys != 0))[: config.max_vocabulary + 1]
     for field in members:
         part = {name: np.zeros((len(keys), *x.shape[1:]), x.dtype) for name, x in own.items()}
         for name, x in select(own, own["field"] == field).items():
@@ -57,7 +61,7 @@ def _shared(
         part["field"][:], part["embedded"][:], part["age"] = field, embedded, age
         part |= {"key": keys ^ missing[field], "alias": (alias ^ missing[field]) * (alias != 0)}
         if "shown" in part:
-            part["shown"][:] = -np.inf
+            part["shown"] = shown
             part["first"][part["count"][:, 0] == 0], part["last"][part["count"][:, 0] == 0] = (
                 np.inf,
                 -np.inf,

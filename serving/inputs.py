@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.coverage import Known
-from normdnn_keras.pipelines.features import Feature, requested
+from normdnn_keras.pipelines.features import Feature, histories, requested
 from normdnn_keras.pipelines.features.cells import to_arrow
 from normdnn_keras.pipelines.readers.names import bind
 from normdnn_keras.serving import tensors
@@ -23,6 +23,8 @@ from normdnn_keras.serving import tensors
 logger = logging.getLogger(__name__)
 
 DEFAULT, RANK, SCHEMA, KNOWN = "serving_default", "rank", "schema", "known"
+WITH_HISTORY = {DEFAULT: "with_history", RANK: "rank_with_history"}
+"""The signatures that also take the built histories."""
 SCHEMA_INPUTS = {"inputs": pa.array([b""])}
 """What the `schema` and `known` signatures are called with."""
 
@@ -31,13 +33,16 @@ _SINGLE = (str, bytes, pa.Scalar)
 Data = Any
 """A DataFrame, an Arrow table or record batch, a dict of columns, or a list of dicts."""
 
+Output = str | Sequence[str] | None
+"""A label, or several. The default is the first, which is also called `ctr`."""
+
 
 @dataclass(frozen=True)
 class Request:
     """The inputs of one signature. Those in `shared` have length one, and the others `rows`."""
 
     signature: str
-    output: str
+    output: str | tuple[str, ...]
     rows: int
     columns: dict[str, pa.Array]
     shared: dict[str, pa.Array] = field(default_factory=dict)
@@ -52,10 +57,10 @@ class Request:
                 name: cells.slice(start, max_rows) for name, cells in self.columns.items()
             }
 
-
-def join_scores(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """The scores of a request's parts as one array."""
-    return np.concatenate(parts) if parts else np.empty(0, np.float32)
+    def join(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """The scores of its parts as one array."""
+        none = tensors.chosen(self.output, lambda _: np.empty(0, np.float32))
+        return np.concatenate(parts) if parts else none
 
 
 def read_known(answer: bytes) -> dict[str, Known]:
@@ -81,6 +86,7 @@ class ModelInputs:
         outputs = sorted(default.outputs)
         if "ctr" not in outputs and len(outputs) != 1:
             raise NormDNNError(f"The model has the outputs {outputs}, and none is called 'ctr'.")
+        self._outputs = outputs
         self._output = "ctr" if "ctr" in outputs else outputs[0]
         self._schema, self.tells_known = schema, KNOWN in signatures
         self._ranks = schema is not None and RANK in signatures
@@ -111,19 +117,41 @@ class ModelInputs:
 
     @cached_property
     def _columns(self) -> dict[str, Feature]:
-        return {one.name: one for one in requested(self.config)}
+        return {one.name: one for one in (*requested(self.config), *histories(self.config))}
 
-    def predict(self, data: Data) -> Request:
+    @cached_property
+    def _shared(self) -> set[str]:
+        return self.config.shared
+
+    def _signature(self, name: str, given: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """The signature for these columns, and its inputs."""
+        if given.keys() <= self._dtypes.keys():
+            return name, [own for own in self._columns if own in self._dtypes]
+        return WITH_HISTORY[name], list(self._columns)
+
+    def _chosen(self, output: Output) -> str | tuple[str, ...]:
+        if output is not None and not isinstance(output, str) and len(output):
+            return tuple(str(self._chosen(name)) for name in output)
+        if output is None or output == self.config.label:
+            return self._output
+        if output not in self._outputs:
+            raise NormDNNError(f"The model has no output {output!r}, only {_some(self._outputs)}.")
+        return str(output)
+
+    def predict(self, data: Data, output: Output = None) -> Request:
         """The request that scores each row."""
         values, rows = self._pick(data)
         self._check_absent(values, data, rows=rows)
-        return Request(DEFAULT, self._output, rows, self._cells(values, self._columns, rows))
+        signature, names = self._signature(DEFAULT, values)
+        return Request(signature, self._chosen(output), rows, self._cells(values, names, rows))
 
     def ids(self, data: Data) -> Request:
         """The request for each row's ids, as the network gets them."""
-        return replace(self.predict(data), signature="encode", output="ids")
+        request = self.predict(data)
+        columns = {name: x for name, x in request.columns.items() if name in self._dtypes}
+        return replace(request, signature="encode", output="ids", columns=columns)
 
-    def rank(self, context: Data, candidates: Data) -> Request:
+    def rank(self, context: Data, candidates: Data, output: Output = None) -> Request:
         """The request that scores candidates in one context. A candidate's own column wins."""
         values, rows = self._pick(candidates)
         once, context_rows = self._pick(_one_row(context))
@@ -131,22 +159,22 @@ class ModelInputs:
             raise NormDNNError(f"A context is one row, but this one has {context_rows}.")
         self._check_absent(once | values, candidates, context, rows=rows)
 
-        context_names = set(self.config.context)
+        _, names = self._signature(RANK, once | values)
+        context_names = self._shared.intersection(names)
         ranks = self._ranks and bool(context_names) and context_names.isdisjoint(values)
         shared_names = context_names if ranks else set()
         single = [
-            name
-            for name in self._columns
-            if name in shared_names or (name in once and name not in values)
+            name for name in names if name in shared_names or (name in once and name not in values)
         ]
         shared = self._cells(once, single, 1)
-        columns = self._cells(values, [name for name in self._columns if name not in shared], rows)
+        columns = self._cells(values, [name for name in names if name not in shared], rows)
         if not columns and shared_names:
             # No input would tell the graph how many candidates there are.
             ranks, shared_names = False, set()
         for name in shared.keys() - shared_names:
             columns[name] = shared.pop(name).take(np.zeros(rows, np.int32))
-        return Request(RANK if ranks else DEFAULT, self._output, rows, columns, shared)
+        signature, _ = self._signature(RANK if ranks else DEFAULT, once | values)
+        return Request(signature, self._chosen(output), rows, columns, shared)
 
     def _pick(self, data: Data) -> tuple[dict[str, Any], int]:
         """The model's columns among the data's, and the number of rows."""
@@ -193,9 +221,9 @@ class ModelInputs:
 
     def _check_absent(self, found: Mapping[str, Any], *sources: Data, rows: int) -> None:
         """An absent column is missing in every row, unless it looks like a mistake."""
-        if len(found) == len(self._columns) or not rows:
+        if found.keys() >= self._dtypes.keys() or not rows:
             return
-        absent = [name for name in self._columns if name not in found]
+        absent = [name for name in self._columns if name in self._dtypes and name not in found]
         if not found and any(map(_names, sources)):
             raise NormDNNError(f"The data has none of the model's columns: {_some(absent)}.")
         if not self._reported.issuperset(absent):
@@ -213,7 +241,10 @@ class ModelInputs:
             if feature.verbatim and tensors.is_text(kind):
                 # The graph rewrites text as `to_cells` would.
                 cells[name] = array
-            elif self._dtypes[name] not in (tensors.DT_STRING, tensors.DT_FLOAT):
+            elif self._dtypes.get(name, tensors.DT_STRING) not in (
+                tensors.DT_STRING,
+                tensors.DT_FLOAT,
+            ):
                 cells[name] = self._exact(name, array)
             elif few and role in ("category", "number") and pa.types.is_primitive(kind):
                 alike[role, feature.column.format, kind][name] = array

@@ -18,8 +18,8 @@ from normdnn_keras.serving.inputs import (
     SCHEMA_INPUTS,
     Data,
     ModelInputs,
+    Output,
     Request,
-    join_scores,
     read_known,
 )
 from normdnn_keras.serving.registry.versions import require_versions
@@ -54,13 +54,13 @@ class LocalModel:
         """The columns that the model reads, with their roles."""
         return self._inputs.config
 
-    def predict(self, data: Data) -> np.ndarray:
-        """One score for each row, in order."""
-        return self.score(self._inputs.predict(data))
+    def predict(self, data: Data, output: Output = None) -> np.ndarray:
+        """One score for each row, in order. With a list of labels, a column for each."""
+        return self.score(self._inputs.predict(data, output))
 
-    def rank(self, context: Data, candidates: Data) -> np.ndarray:
+    def rank(self, context: Data, candidates: Data, output: Output = None) -> np.ndarray:
         """One score for each candidate, in the candidates' order."""
-        return self.score(self._inputs.rank(context, candidates))
+        return self.score(self._inputs.rank(context, candidates, output))
 
     def ids(self, data: Data) -> np.ndarray:
         """Each row's ids, as the network gets them."""
@@ -80,16 +80,21 @@ class LocalModel:
 
         parts = request.split(self._max_rows)
         if request.rows <= self._max_rows:
-            return join_scores([score(part) for part in parts])
+            return request.join([score(part) for part in parts])
         # String ops use one core each, so only several parts at once keep every core busy.
         with ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)) as pool:
-            return join_scores(list(pool.map(score, parts)))
+            return request.join(list(pool.map(score, parts)))
 
     def _run(
-        self, signature: str, inputs: dict[str, pa.Array], output: str, alone: bool = False
+        self,
+        signature: str,
+        inputs: dict[str, pa.Array],
+        output: str | tuple[str, ...],
+        alone: bool = False,
     ) -> np.ndarray:
         feeds = {name: tensors.write(protos.TensorProto(), array) for name, array in inputs.items()}
         try:
-            return self._session.run(signature, feeds, [output], alone=alone)[output]
+            found = self._session.run(signature, feeds, tensors.names_in(output), alone=alone)
         except tf.errors.OpError as error:
             raise NormDNNError(f"The model refused the rows: {describe(error)}") from None
+        return tensors.chosen(output, found.__getitem__)

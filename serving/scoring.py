@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from normdnn_keras.config import DataConfig, merge
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.fields import FIRST_OUTPUT
 from normdnn_keras.pipelines import readers, score_file, score_writers
 from normdnn_keras.pipelines.readers.sources import File
 from normdnn_keras.progress import progress_bar
@@ -37,7 +38,7 @@ def predict(
     settings: Mapping[str, Any] | None = None,
     beam_args: Sequence[str] = (),
 ) -> np.ndarray:
-    """One score for each row of the data, in order.
+    """The first label's score for each row of the data, in order. `out` gets every label's.
 
     Args:
         data: Paths, globs, folders or tables, as for `run`. The label may be absent.
@@ -56,17 +57,13 @@ def predict(
         raise NormDNNError("A Beam job's workers load the model themselves. Give it an export.")
     if keys and out is None:
         raise NormDNNError("Keys are copied into the file of scores. Give `out` as well.")
-    if score_writers.SCORE in keys:
-        raise NormDNNError(
-            f"The scores' column is called {score_writers.SCORE!r}. Choose another key."
-        )
     sources = readers.resolve(data)
     score_file.check_output(out, sources, "the scores")
     parts = [np.zeros(0, np.float32)]
 
     def collected(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            parts.append(np.array(batch[score_writers.SCORE]))
+            parts.append(np.array(batch[FIRST_OUTPUT]))
             yield batch
 
     with ExitStack() as stack:
@@ -79,6 +76,9 @@ def predict(
             from normdnn_keras.serving.local import LocalModel
 
             model = LocalModel(export)
+        outputs = score_writers.outputs_of(model.schema())
+        for taken in (key for key in keys if key in outputs):
+            raise NormDNNError(f"The scores' column is called {taken!r}. Choose another key.")
         accept = [accept] if isinstance(accept, str) else accept
         tasks = score_file.plan(sources, _reading(model.schema(), settings), keys, model, accept)
         size = sum(source.stat()[0] for source in sources if isinstance(source, File))
@@ -96,7 +96,7 @@ def predict(
                 pass
         else:
             with replacing(Path(out).resolve()) as partial, partial.open("wb") as file:
-                score_writers.writer_for(Path(out))(file, keys, collected(batches))
+                score_writers.writer_for(Path(out))(file, keys, outputs, collected(batches))
             logger.info("Wrote %s scores to %s", f"{sum(map(len, parts)):,}", out)
     return np.concatenate(parts)
 

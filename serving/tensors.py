@@ -1,11 +1,13 @@
 """Arrow arrays to TensorProtos and back, with no Python object for a cell."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.features.cells import are_vectors, to_matrix
 from normdnn_keras.serving import protos
 
 DT_FLOAT, DT_DOUBLE, DT_INT32, DT_STRING, DT_INT64, DT_BOOL = (
@@ -54,10 +56,14 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def write(tensor: Any, array: pa.Array) -> Any:
-    """Fills an empty TensorProto with a vector of text, or of numbers without nulls."""
+    """Fills an empty TensorProto with a vector of text, of numbers without nulls, or of vectors."""
     array = plain(array)
     kind, start, length = array.type, array.offset, len(array)
     tensor.tensor_shape.dim.add(size=length)
+    if are_vectors(array):
+        tensor.tensor_shape.dim.add(size=kind.byte_width // 4)
+        tensor.dtype, tensor.tensor_content = DT_FLOAT, to_matrix(array).tobytes()
+        return tensor
     tensor.dtype = _NUMBER_DTYPES.get(kind.id, DT_STRING)
     if not length:
         return tensor
@@ -89,6 +95,15 @@ def read(tensor: Any) -> np.ndarray:
     if content:
         return np.frombuffer(content, dtype).reshape(shape).copy()
     return np.array(getattr(tensor, VALUE_FIELDS[tensor.dtype])[:], dtype).reshape(shape)
+
+
+def chosen(output: str | tuple[str, ...], get: Callable[[str], np.ndarray]) -> np.ndarray:
+    """One output, or several as the columns of a matrix."""
+    return get(output) if isinstance(output, str) else np.stack(list(map(get, output)), axis=1)
+
+
+def names_in(output: str | tuple[str, ...]) -> list[str]:
+    return [output] if isinstance(output, str) else list(dict.fromkeys(output))
 
 
 def _varints(numbers: np.ndarray) -> bytes:

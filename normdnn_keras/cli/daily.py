@@ -35,10 +35,11 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--report", metavar="FILE", help="write the results as HTML")
     parser.add_argument("--check", action="store_true", help="fail if there is an alert")
 
-    summary = "fold new rows into a run's statistics, as a new export version"
+    summary = "update a run's statistics, histories and side tables, as a new export version"
     parser = options.add_command(commands, "refresh", _refresh, summary)
     parser.add_argument("run", metavar="RUN")
-    _add_log(parser, "+", "a labelled log", json=False)
+    _add_log(parser, "*", "a labelled log", json=False)
+    options.add_side_data(parser)
     options.add_beam(parser)
 
     summary = "publish a run's export to a serving folder, unless it is unfit"
@@ -130,8 +131,8 @@ def _promote(data: list[str], as_json: bool, **arguments: Any) -> None:
         raise
 
 
-def _refresh(**arguments: Any) -> None:
-    print(normdnn_keras.refresh(**arguments))
+def _refresh(data: list[str], **arguments: Any) -> None:
+    print(normdnn_keras.refresh(data=data or None, **arguments))
 
 
 def _rollback(**arguments: Any) -> None:
@@ -152,6 +153,11 @@ def _print_measured(columns: dict[str, dict[str, Any]]) -> None:
         if name in first
     ]
     _print_table([[f"{first['rows']:,} rows", *columns], *rows])
+    for label in first.get("labels", {}):
+        print(f"\nLabel {label!r}")
+        _print_measured(
+            {n: x["labels"][label] for n, x in columns.items() if label in x.get("labels", {})}
+        )
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:

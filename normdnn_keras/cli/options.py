@@ -22,7 +22,10 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="files, globs or folders")
     group = parser.add_argument_group("data options")
     group.add_argument(
-        "--label", metavar="COL", help="the column that says whether there was a click"
+        "--label",
+        metavar="COL",
+        action="append",
+        help="the column that says whether there was a click (repeat it for further labels)",
     )
     group.add_argument(
         "--drop", metavar="COL", action="append", help="leave a column out (repeatable)"
@@ -32,6 +35,16 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         metavar="COL,COL",
         type=lambda text: text.split(","),
         help="the columns that a ranking request sends once",
+    )
+    add_side_data(group)
+    group.add_argument(
+        "--history",
+        metavar="USER:ITEM",
+        action="append",
+        help="give each row its user's earlier items (repeatable)",
+    )
+    group.add_argument(
+        "--position", metavar="COL", help="where the item was shown, for training only"
     )
     group.add_argument("--preset", choices=("criteo", "avazu", "malware"), help="a known layout")
     group.add_argument(
@@ -52,6 +65,21 @@ def add_data(parser: argparse.ArgumentParser) -> None:
             action="append",
             help=f"{use} rows, instead of a tenth of DATA",
         )
+
+
+def add_side_data(parser: Any) -> None:
+    parser.add_argument(
+        "--join",
+        metavar="FILE",
+        action="append",
+        help="a side table, joined by the column that it shares with the log (repeatable)",
+    )
+    parser.add_argument(
+        "--events",
+        metavar="FILE",
+        action="append",
+        help="timed events to build a history from, in place of the log's clicks",
+    )
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:

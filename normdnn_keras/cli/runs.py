@@ -70,10 +70,14 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     print(f"train  {train['rows']:>11,} rows  {train['rows_per_second']:,.0f} rows/s")
     print(f"split  {split_text(metrics['split'])}")
     for split in ("valid", "test"):
-        values = metrics[split]
-        shown = (
-            f"  {text} {values[name]:.4f}"
-            for name, text in names.items()
-            if values.get(name) is not None
-        )
-        print(f"{split:<5}  {values['rows']:>11,} rows{''.join(shown)}")
+        further = metrics[split].get("labels", {})
+        for title, values in {
+            split: metrics[split],
+            **{f"  {n!r}": x for n, x in further.items()},
+        }.items():
+            shown = (
+                f"  {text} {values[name]:.4f}"
+                for name, text in names.items()
+                if values.get(name) is not None
+            )
+            print(f"{title:<5}  {values['rows']:>11,} rows{''.join(shown)}")

@@ -4,6 +4,7 @@ from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.config.export import ExportConfig
 from normdnn_keras.config.loading import Config, Stated, merge, state, to_yaml
 from normdnn_keras.config.model import ModelConfig
+from normdnn_keras.config.parts import History, Join, Label
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.config.train import TrainConfig
 
@@ -12,6 +13,9 @@ __all__ = [
     "Config",
     "DataConfig",
     "ExportConfig",
+    "History",
+    "Join",
+    "Label",
     "ModelConfig",
     "PreprocessConfig",
     "Stated",

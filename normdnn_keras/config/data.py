@@ -3,13 +3,16 @@
 import codecs
 import re
 from collections import Counter
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from normdnn_keras.config.base import Settings, added
+from normdnn_keras.config.parts import History, Join, Label, spell_positive
 
-Role = Literal["category", "number", "multi", "timestamp", "age", "sparse", "drop"]
+Role = Literal[
+    "category", "number", "multi", "sequence", "vector", "timestamp", "age", "sparse", "drop"
+]
 
 MISSING_VALUES = (
     "NA",
@@ -27,6 +30,7 @@ MISSING_VALUES = (
 )
 
 MAX_COLUMNS = 10_000
+MAX_VECTOR = 4096
 
 
 class Column(Settings):
@@ -34,15 +38,19 @@ class Column(Settings):
 
     Attributes:
         role: `multi` holds several tokens and `sparse` holds libFM's `index:value` entries, each
-            as one string. An `age` is a date, read as its distance from the event time.
+            as one string. A `sequence` is a `multi` in time order, and a `vector` a list of
+            floats. An `age` is a date, read as its distance from the event time.
             The label and the weight are listed as `drop`: they are not features.
         reason: Why inference chose the role.
-        separator: What stands between the tokens of a `multi` cell.
+        separator: What stands between the tokens of a `multi` or `sequence` cell.
         format: How a `timestamp` is spelled, if not as ISO 8601: `epoch`, or a pattern such as
             `%d/%m/%Y`. A time of day may follow a pattern that has no `%H`. For a `category`,
             `decimal` says that `1.50` is `1.5`.
         hash_buckets: Hash the tokens into this many rows instead of counting a vocabulary.
         table: Columns that name the same table share their vocabulary and embeddings.
+        candidate: The category that a `sequence` holds earlier values of.
+        length: The numbers in a `vector`, or the most events of a `sequence` that are read.
+        source: The side table or history that fills it in. A request does not send it.
     """
 
     name: str
@@ -52,6 +60,9 @@ class Column(Settings):
     format: str | None = None
     hash_buckets: int = Field(0, ge=0, le=100_000_000)
     table: str | None = added(None)
+    candidate: str | None = added(None)
+    length: int | None = added(None, ge=1, le=MAX_VECTOR)
+    source: str | None = added(None)
 
     @field_validator("format")
     @classmethod
@@ -69,13 +80,14 @@ class Column(Settings):
 
     @model_validator(mode="after")
     def _check_role(self) -> Self:
-        if self.hash_buckets and self.role in ("number", "timestamp", "age"):
+        if self.hash_buckets and self.role not in ("category", "multi", "sparse", "drop"):
             raise ValueError(f"column {self.name!r} is a {self.role}, which cannot be hashed")
         if self.format == "decimal" and (
             self.hash_buckets or self.role not in ("category", "drop")
         ):
             raise ValueError(f"only an unhashed category is decimal, and {self.name!r} is none")
-        if self.table and (self.hash_buckets or self.role not in ("category", "multi", "drop")):
+        is_plain = self.role in ("category", "multi", "sequence", "drop") and not self.hash_buckets
+        if self.table and not is_plain:
             raise ValueError(f"only unhashed categories and lists share tables, not {self.name!r}")
         return self
 
@@ -84,12 +96,16 @@ class DataConfig(Settings):
     """A log's description. Inference fills in whatever is left open.
 
     Attributes:
+        label: A list of names is the first label and the `other_labels`.
         labels: The labels' own scale. Binary labels are read as 0 and 1 however they are spelled,
             and so are counts. A `rate` is a share of clicks.
         positive: The label value that means a click.
         threshold: The least label that counts as a click.
         impressions: A column of impressions, of which the label counts the clicked ones.
         blank_is_negative: Whether a missing label means no click.
+        implies: For a label, another that is positive wherever it is. By default it is inferred.
+        scales: With several labels, the spread of each real one.
+        position: Where the item was shown. Training uses it, and requests do not send it.
         context: Columns that a ranking request sends once for all its candidates.
         weight: A column of sample weights.
         group: A column whose values group the rows for group AUC.
@@ -121,6 +137,12 @@ class DataConfig(Settings):
     threshold: float | None = added(None)
     impressions: str | None = added(None)
     blank_is_negative: bool = added(False)
+    other_labels: tuple[Label, ...] = added((), max_length=31)
+    implies: dict[str, str] | None = added(None)
+    scales: dict[str, PositiveFloat] | None = added(None)
+    position: str | None = added(None)
+    joins: tuple[Join, ...] = added(())
+    histories: tuple[History, ...] = added(())
     drop: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     weight: str | None = None
@@ -141,11 +163,18 @@ class DataConfig(Settings):
     encoding: str = "utf-8"
     columns: tuple[Column, ...] = Field((), max_length=MAX_COLUMNS)
 
-    @field_validator("positive", mode="before")
+    _spell_positive = field_validator("positive", mode="before")(spell_positive)
+
+    @model_validator(mode="before")
     @classmethod
-    def _spell_positive(cls, value: object) -> object:
-        """YAML reads `positive: 1` and `positive: yes` as a number and a boolean."""
-        return str(value) if isinstance(value, int | float) else value
+    def _take_labels(cls, given: Any) -> Any:
+        names = given.get("label") if isinstance(given, dict) else None
+        if not isinstance(names, list | tuple):
+            return given
+        first, *others = names or [None]
+        stated = {own.name: own for own in map(Label.model_validate, given.get("other_labels", ()))}
+        further = [stated.pop(name, {"name": name}) for name in others]
+        return given | {"label": first, "other_labels": [*further, *stated.values()]}
 
     @field_validator("encoding")
     @classmethod
@@ -163,6 +192,13 @@ class DataConfig(Settings):
                 raise ValueError(f"column {name!r} is listed {count} times")
         if self.label is not None and self.label in (self.weight, self.group, self.time):
             raise ValueError(f"the label {self.label!r} cannot also be the weight, group or time")
+        for name, count in Counter(self.label_names).items():
+            if count > 1:
+                raise ValueError(f"the label {name!r} is given {count} times")
+        if "ctr" in self.label_names[1:]:
+            raise ValueError(
+                "'ctr' is the first label's output. Rename that label, or put it first"
+            )
         scales = {"positive": ("0/1", "-1/1"), "threshold": ("0/1",), "impressions": ("rate",)}
         given = [name for name in scales if getattr(self, name) is not None]
         if len(given) > 1:
@@ -182,6 +218,41 @@ class DataConfig(Settings):
     def features(self) -> tuple[Column, ...]:
         """The columns that the model reads."""
         return tuple(column for column in self.columns if column.role != "drop")
+
+    @property
+    def inputs(self) -> tuple[Column, ...]:
+        """The features that the log and a request hold."""
+        return tuple(column for column in self.features if column.source is None)
+
+    @property
+    def label_names(self) -> list[str]:
+        return [self.label or "", *(one.name for one in self.other_labels)]
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The column by which each side table and history is looked up."""
+        joined = {one.name: one.key for one in self.joins}
+        return joined | {one.name: one.user for one in self.histories}
+
+    def key_of(self, column: Column) -> str | None:
+        return self.keys.get(column.source) if column.source else None
+
+    @property
+    def shared(self) -> set[str]:
+        """The context, and what is looked up by it."""
+        looked_up = (c.name for c in self.features if self.key_of(c) in self.context)
+        return {*self.context, *looked_up}
+
+    def of_log(self) -> Self:
+        """With only the columns that a log holds."""
+        if not self.keys:
+            return self
+        return self.model_copy(update={"columns": tuple(c for c in self.columns if not c.source)})
+
+    def for_label(self, label: Label) -> Self:
+        """As if a further label were the first."""
+        own = label.model_dump(exclude={"name"})
+        return self.model_copy(update=own | {"label": label.name, "impressions": None})
 
     def published(self) -> Self:
         """Without the reasons, which may quote the log's cells."""

@@ -21,6 +21,8 @@ OPTIONS = {
     "label": "data.label",
     "drop": "data.drop",
     "context": "data.context",
+    "history": "data.histories",
+    "position": "data.position",
     "preset": "data.preset",
     "negative_rate": "data.negative_rate",
     "split": "preprocess.split",
@@ -84,7 +86,7 @@ def state(
             raise TypeError(f"There is no option {name!r}. The options are {', '.join(OPTIONS)}.")
         if value is None:
             continue
-        if name in ("drop", "context"):
+        if name in ("drop", "context", "history"):
             value = [value] if isinstance(value, str) else list(value)
         if name == "warm_start":
             value = str(value)

@@ -12,9 +12,13 @@ def bias_shift(
 
     A prior that expects a shift of about the `usual` size keeps a small sample's noise out.
     """
-    scores = scores.astype(np.float64)
     weight = np.ones(len(scores)) if weights is None else weights / weights.mean(dtype=np.float64)
-    return float(weight @ (labels - scores) / (weight @ (scores * (1 - scores)) + usual**-2))
+    shift, scores = 0.0, scores.astype(np.float64)
+    for _ in range(6):
+        moved = scores / (scores + (1 - scores) * np.exp(-shift))
+        slope = weight @ (labels - moved) - shift * usual**-2
+        shift += float(np.clip(slope / (weight @ (moved * (1 - moved)) + usual**-2), -1, 1))
+    return shift
 
 
 def fit_platt(

@@ -10,6 +10,7 @@ from normdnn_keras.evaluation.slices import id_fields
 from normdnn_keras.fields import Field
 from normdnn_keras.metrics import weight_below
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.features import encoded
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, MISSING_ID, UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays
 
@@ -128,7 +129,10 @@ class Reference:
             mean = sum(pair) / 2
             return change > max(most, _noise(mean * (1 - mean), base, new))
 
-        for field in fields:
+        # The first days of any log have no histories yet.
+        built = {one.name for one in config.histories}
+        unsettled = {one.name for one in encoded(config) if built.intersection(one.sources)}
+        for field in (field for field in fields if field["field"] not in unsettled):
             name, (before, after) = field["field"], field["missing"]
             most = MISSING_CHANGE + before * (1 - before) / 2
             if exceeds(abs(after - before), field["missing"], most, self._training):

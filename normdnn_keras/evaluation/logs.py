@@ -76,11 +76,14 @@ class Log:
             for use in ("label", "weight", "group", "time")
             if self._lacks(getattr(schema, use))
         }
+        is_labelled = "label" not in update
+        others = tuple(x for x in schema.other_labels if is_labelled and not self._lacks(x.name))
+        update |= {"other_labels": others, "position": None}
         if "weight" in update:
             logger.warning("The log has no weights in %r, so each row counts once", schema.weight)
         listed = {column.name: column for column in schema.columns}
         for name in [*columns, *(name for name in optional if not self._lacks(name))]:
-            if name not in listed or listed[name].role == "drop":
+            if name not in listed or listed[name].role == "drop" or listed[name].source:
                 format_ = listed[name].format if name in listed else None
                 listed[name] = Column(name=name, role="category", format=format_)
         self.config = schema.model_copy(update=update | {"columns": tuple(listed.values())})
@@ -121,7 +124,11 @@ class Log:
             keys = tokens.text_keys(tokens.to_tensor(block.group.dictionary), ["group"]).numpy()
             rows["group"] = keys[np.asarray(block.group.indices)]
         outcomes = {"label": block.label, "time": block.time}
-        return rows | {name: array for name, array in outcomes.items() if array is not None}
+        return (
+            rows
+            | {name: array for name, array in outcomes.items() if array is not None}
+            | block.more
+        )
 
     def _account(self, bad: int, total: int, first: Exception | None) -> None:
         most = self.config.max_bad_share

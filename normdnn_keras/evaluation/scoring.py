@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from normdnn_keras.evaluation.tally import Metrics, Tally
+from normdnn_keras.evaluation.labels import Tallies
+from normdnn_keras.evaluation.tally import Metrics
 from normdnn_keras.fields import MATRICES, Schema
-from normdnn_keras.models.contract import logits, scores
+from normdnn_keras.models.contract import by_task, logits, score
 from normdnn_keras.storage.arrays import Arrays, concatenate, rebatch
 
 _BATCH_ROWS = 2048
@@ -22,21 +23,36 @@ def input_specs(fields: Schema) -> dict[str, tf.TensorSpec]:
 
 
 class Scorer:
-    """Scores with a model's current weights, or with any function of its inputs."""
+    """Scores with a model's current weights, or with any function of its inputs.
 
-    def __init__(self, network: Callable[..., Any], fields: Schema) -> None:
+    Args:
+        position: Gives the term of each row's position. A request has none.
+    """
+
+    def __init__(
+        self,
+        network: Callable[..., Any],
+        fields: Schema,
+        position: Callable[..., Any] | None = None,
+    ) -> None:
         call = partial(network, training=False) if isinstance(network, keras.Layer) else network
 
-        def both(inputs: Arrays) -> dict[str, tf.Tensor]:
-            output = logits(call(inputs), fields.tasks[0])[:, 0]
-            return {"logit": output, "score": scores(output, fields.tasks[0])}
+        def both(rows: Arrays) -> dict[str, tf.Tensor]:
+            output = logits(call(fields.inputs(rows)), fields.tasks)
+            output = output + position(rows["position"]) if position else output
+            return {
+                task.key(name): x
+                for task, own in by_task(output, fields.tasks)
+                for name, x in (("logit", own), ("score", score(own, task)))
+            }
 
-        self._fields = fields
-        self._both = tf.function(both, input_signature=[input_specs(fields)], autograph=False)
+        self._fields, self._specs = fields, input_specs(fields)
+        self._specs |= {"position": tf.TensorSpec([None], tf.int32)} if position else {}
+        self._both = tf.function(both, input_signature=[self._specs], autograph=False)
 
     def __call__(self, rows: Arrays) -> Arrays:
-        """The rows with their `logit` and `score`."""
-        parts = map(self._both, rebatch([self._fields.inputs(rows)], _BATCH_ROWS))
+        """The rows with each task's `logit` and `score`."""
+        parts = map(self._both, rebatch([{name: rows[name] for name in self._specs}], _BATCH_ROWS))
         return rows | concatenate([{name: x.numpy() for name, x in part.items()} for part in parts])
 
     def outcomes(self, batches: Iterable[Arrays]) -> Iterator[Arrays]:
@@ -46,4 +62,4 @@ class Scorer:
 
     def summary(self, batches: Iterable[Arrays]) -> Metrics:
         """What `metrics.json` holds for these rows."""
-        return Tally.of(self.outcomes(batches), self._fields.tasks[0]).summary()
+        return Tallies(self._fields.tasks, self.outcomes(batches)).summary()

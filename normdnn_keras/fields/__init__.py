@@ -2,6 +2,6 @@
 
 from normdnn_keras.fields.field import Field
 from normdnn_keras.fields.schema import MATRICES, Schema
-from normdnn_keras.fields.task import Task
+from normdnn_keras.fields.task import FIRST_OUTPUT, Task
 
-__all__ = ["MATRICES", "Field", "Schema", "Task"]
+__all__ = ["FIRST_OUTPUT", "MATRICES", "Field", "Schema", "Task"]

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from normdnn_keras.errors import NormDNNError
 
-Kind = Literal["categorical", "numeric", "multi", "sparse"]
+Kind = Literal["categorical", "numeric", "multi", "sparse", "sequence", "vector"]
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,15 @@ class Field:
     | `numeric` | 1 if it has buckets | 1 | `x e + b`, with one `b` for each bucket |
     | `multi` | `length` | 0 | the mean of its ids' |
     | `sparse` | `length` | `length` | `length` of them, each times its value |
+    | `sequence` | `length`, newest first | 0 | its ids', pooled by attention to its candidate's |
+    | `vector` | 1 | `length` | its id's, plus `x e` for each value |
 
     Attributes:
         size: The number of distinct ids. 0 for a number without buckets.
-        length: The slots of a `multi` or `sparse` field.
+        length: The slots of a list, or the numbers in a vector.
         statistics: How many numbers describe a `categorical` field's token, such as its click rate.
         table: Fields that name the same table share their ids and embeddings.
+        candidate: For a `sequence`, the categorical field that its events are compared with.
     """
 
     name: str
@@ -33,6 +36,7 @@ class Field:
     length: int = 1
     statistics: int = 0
     table: str | None = None
+    candidate: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -62,11 +66,11 @@ class Field:
 
     @property
     def id_slots(self) -> int:
-        return self.length if self.size else 0
+        return (1 if self.kind == "vector" else self.length) if self.size else 0
 
     @property
     def value_slots(self) -> int:
-        return self.length if self.kind in ("numeric", "sparse") else self.statistics
+        return self.length if self.kind in ("numeric", "sparse", "vector") else self.statistics
 
     @property
     def vectors(self) -> int:

@@ -8,6 +8,8 @@ from normdnn_keras.layers.field_aware import FieldAwareInteraction
 from normdnn_keras.layers.field_norm import FieldNorm
 from normdnn_keras.layers.fusion import BilinearFusion
 from normdnn_keras.layers.gate import Gate, SelectFields
+from normdnn_keras.layers.history import ActivationUnit, BehaviourTransformer, TargetAttention
+from normdnn_keras.layers.labels import Joint, Mixture, Split
 from normdnn_keras.layers.logit import Logit
 from normdnn_keras.layers.normalization import (
     BatchNorm,
@@ -21,8 +23,10 @@ from normdnn_keras.layers.self_attention import FieldAttention
 from normdnn_keras.layers.table_lookup import TableLookup, TableRows
 
 __all__ = [
+    "ActivationUnit",
     "AttentionPooling",
     "BatchNorm",
+    "BehaviourTransformer",
     "BiInteraction",
     "BilinearFusion",
     "CompressedInteraction",
@@ -36,12 +40,16 @@ __all__ = [
     "GroupNorm",
     "HashedDropout",
     "HashedPairs",
+    "Joint",
     "Logit",
+    "Mixture",
     "SelectFields",
     "SimpleLayerNorm",
+    "Split",
     "SumEntries",
     "TableLookup",
     "TableRows",
+    "TargetAttention",
     "TriInteraction",
     "VarianceOnlyLayerNorm",
 ]

@@ -1,5 +1,6 @@
 """From ids and values to the fields' vectors."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from keras import ops
 
 from normdnn_keras.fields import Field
 from normdnn_keras.layers.base import Inputs, Shape, Tensor, register
+from normdnn_keras.layers.history import TargetAttention
 from normdnn_keras.layers.runs import FieldLayer, Run, columns, join, split
 from normdnn_keras.layers.table_lookup import TableLookup
 
@@ -23,6 +25,7 @@ class FieldVectors(FieldLayer):
     Args:
         std: The standard deviation of those weights' first values.
         product: Embed a number as `x e` in place of `x e + b`.
+        pooling: A layer like `TargetAttention`, the default. Each sequence gets a copy of it.
     """
 
     def __init__(
@@ -31,19 +34,36 @@ class FieldVectors(FieldLayer):
         width: int,
         std: float = 0.01,
         product: bool = False,
+        pooling: keras.Layer | dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(fields, **kwargs)
         self.width, self.std, self.product = width, std, product
+        is_layer = isinstance(pooling, keras.Layer)
+        # As text, so that Keras does not take it for a layer of this one.
+        self._pooling = json.dumps(keras.layers.serialize(pooling) if is_layer else pooling)
+        names = {field.name for field in self.fields if field.kind == "categorical"}
+        self.poolings = {
+            str(run.index): self._new_pooling(f"pooling_{run.index}")
+            for run in self.layout.runs
+            if run.field.candidate in names and width > 1
+        }
+
+    def _new_pooling(self, name: str) -> keras.Layer:
+        if (stored := json.loads(self._pooling)) is None:
+            return TargetAttention(name=name)
+        return keras.layers.deserialize(stored | {"config": stored["config"] | {"name": name}})
 
     def build(self, input_shape: dict[str, Shape]) -> None:
         numeric = [run for run in self.layout.runs if run.field.kind == "numeric"]
         self.slopes = {str(run.index): self._add_vectors("slope", run) for run in numeric}
         self.statistics = {
-            str(run.index): self._add_vectors("statistics", run, run.field.statistics)
+            str(run.index): self._add_vectors("statistics", run, run.field.value_slots)
             for run in self.layout.runs
-            if run.field.statistics
+            if run.field.statistics or run.field.kind == "vector"
         }
+        for index, pooling in self.poolings.items():
+            pooling.build((None, self.layout.runs[int(index)].field.length, self.width))
         self.intercepts = {
             str(run.index): self._add_vectors("intercept", run)
             for run in numeric
@@ -67,6 +87,10 @@ class FieldVectors(FieldLayer):
     def reads_table(self, run: Run) -> bool:
         return bool(run.field.size) and not (self.product and run.field.kind == "numeric")
 
+    def attends(self, run: Run) -> bool:
+        """Whether the run is a sequence that needs its candidate. Any other is pooled as a list."""
+        return str(run.index) in self.poolings
+
     def call(self, inputs: Inputs) -> Tensor:
         if "found" in inputs:
             present = self.layout.present(inputs["ids"])
@@ -76,16 +100,24 @@ class FieldVectors(FieldLayer):
                 run,
                 columns(found, run.ids) if self.reads_table(run) else None,
                 columns(inputs["values"], run.values) if run.field.value_slots else None,
-                columns(present, run.ids) if run.field.kind == "multi" else None,
+                columns(present, run.ids) if run.field.kind in ("multi", "sequence") else None,
+                found[:, self.layout.slot(run.field.candidate)] if self.attends(run) else None,
             )
             for run in self.layout.runs
         ]
         return ops.cast(join(parts), self.compute_dtype)
 
-    def of_run(self, run: Run, found: Tensor, values: Tensor, present: Tensor) -> Tensor:
+    def of_run(
+        self, run: Run, found: Tensor, values: Tensor, present: Tensor, candidate: Tensor = None
+    ) -> Tensor:
         """One run's vectors, from its masked table rows, its values and its lists' mask."""
+        if self.attends(run):
+            return ops.expand_dims(self.poolings[str(run.index)](found, present, candidate), 1)
         weights = {kind: run.own(weight) for kind, weight in self.weights_of(run).items()}
-        if run.field.kind == "multi":
+        if run.field.kind == "vector":
+            each = zip(split(values, [run.field.length] * run.count), range(run.count), strict=True)
+            return found + ops.stack([ops.matmul(x, weights["statistics"][i]) for x, i in each], 1)
+        if run.field.kind in ("multi", "sequence"):
             count = run.sum_slots(ops.expand_dims(present, -1))
             return run.sum_slots(found) / ops.maximum(count, 1.0)
         if run.field.kind == "categorical":
@@ -106,7 +138,7 @@ class FieldVectors(FieldLayer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"width": self.width, "std": self.std, "product": self.product}
-        return super().get_config() | own
+        return super().get_config() | own | {"pooling": json.loads(self._pooling)}
 
 
 @register

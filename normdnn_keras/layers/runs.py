@@ -50,10 +50,11 @@ class Layout:
         slots = [field.id_slots for field in fields[start:stop]]
         self.first_rows = np.repeat(Schema(fields).first_rows[start:stop], slots).astype("int32")
         self.last_ids = np.repeat([f.size - 1 for f in fields[start:stop]], slots).astype("int32")
+        names = (field.name for field in fields[start:stop])
+        self._slots = dict(zip(names, np.cumsum([0, *slots]).tolist(), strict=False))
         self.runs: list[Run] = []
         begin = ids = values = 0
-        runs = groupby(fields, lambda field: (field.kind, field.id_slots, field.value_slots))
-        for index, ((_, id_slots, value_slots), members) in enumerate(runs):
+        for index, ((_, id_slots, value_slots), members) in enumerate(groupby(fields, _likeness)):
             end = begin + len(list(members))
             low, high = max(begin, start), min(end, stop)
             if low < high:
@@ -64,6 +65,10 @@ class Layout:
                 self.runs.append(Run(index, fields[low], count, part, id_span, value_span))
                 ids, values = id_span.stop, value_span.stop
             begin = end
+
+    def slot(self, name: str | None) -> int | None:
+        """The first column in `ids` of a field, if it is among these."""
+        return self._slots.get(name or "")
 
     def clip(self, ids: Tensor) -> Tensor:
         """Moves each id into its own field's range."""
@@ -76,6 +81,11 @@ class Layout:
     def present(self, ids: Tensor) -> Tensor:
         """1.0 for each id within its field's range, and 0.0 for the others."""
         return ops.cast(ops.equal(self.clip(ids), ids), "float32")
+
+
+def _likeness(field: Field) -> tuple[object, int, int]:
+    """A sequence is pooled by weights of its own, and so is a run by itself."""
+    return field if field.kind == "sequence" else field.kind, field.id_slots, field.value_slots
 
 
 def columns(x: Tensor, span: slice) -> Tensor:

@@ -9,6 +9,7 @@ from keras import ops
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import MATRICES, Field, Schema, Task
 from normdnn_keras.layers.base import Inputs, Tensor
+from normdnn_keras.layers.runs import join, split
 
 
 def inputs(fields: Sequence[Field]) -> Inputs:
@@ -19,28 +20,38 @@ def inputs(fields: Sequence[Field]) -> Inputs:
     return {name: keras.Input((n,), dtype=MATRICES[name], name=name) for name, n in widths.items()}
 
 
-def logits(output: Tensor, task: Task) -> Tensor:
-    """A task's float32 `[B, 1]`, from a model's output."""
+def logits(output: Tensor, tasks: Sequence[Task]) -> Tensor:
+    """Float32 `[B, tasks]`, from a model's output."""
+    labels = [task.label for task in tasks]
     if isinstance(output, Mapping):
-        if output.keys() != {task.label}:
+        if output.keys() != set(labels):
             raise NormDNNError(
-                f"The model returns {list(output)}, and the label is {task.label!r}. "
-                "Return one tensor, or a dict with the label as its key."
+                f"The model returns {list(output)}, and the labels are {labels}. "
+                "Return a dict with each label as a key or, for one label, a tensor."
             )
-        output = output[task.label]
-    shape = getattr(output, "shape", None)
-    if shape is None or not len(shape) or tuple(shape[1:]) not in ((), (1,)):
-        raise NormDNNError(f"A model has to return one logit for each row, not {shape or output}.")
+        return join([logits(output[task.label], [task]) for task in tasks])
+    shape, allowed = getattr(output, "shape", None), [(len(tasks),), *[()] * (len(tasks) == 1)]
+    if shape is None or not len(shape) or tuple(shape[1:]) not in allowed:
+        each = f" and each of {labels}, as a dict by label" * (len(tasks) > 1)
+        raise NormDNNError(
+            f"A model has to return one logit for each row{each}, not {shape or output}."
+        )
     return ops.cast(output if len(shape) == 2 else ops.expand_dims(output, 1), "float32")
 
 
-def scores(output: Tensor, task: Task) -> Tensor:
-    """What is served for such logits: a click rate from 0 to 1, or a real label's estimate."""
+def score(output: Tensor, task: Task) -> Tensor:
+    """What is served for a task's logits: a click rate from 0 to 1, or a real label's estimate."""
     if task.loss == "log":
         return ops.sigmoid(output)
     if not task.is_binary:
         return output
     return ops.clip((output + 1) / 2 if task.labels == "-1/1" else output, 0.0, 1.0)
+
+
+def by_task(output: Tensor, tasks: Sequence[Task]) -> Iterator[tuple[Task, Tensor]]:
+    """Each task, and its `[B]` among the `logits`."""
+    parts = split(output, [1] * len(tasks))
+    return zip(tasks, (ops.reshape(part, (-1,)) for part in parts), strict=True)
 
 
 def agree(first: Tensor, second: Tensor, tolerance: float = 1e-4) -> bool:

@@ -1,17 +1,24 @@
 """The parts that the built-in models put together."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import keras
 
 from normdnn_keras import layers
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.fields import Field
+from normdnn_keras.fields import Field, Task
 from normdnn_keras.layers.base import Inputs, Tensor
 from normdnn_keras.layers.normalization import make_norm
 from normdnn_keras.models import contract
 from normdnn_keras.models.options import embedding_width
+
+_TOWER = 64
+
+
+def numbered(name: str, number: int) -> str:
+    return f"{name}_{number}" if number else name
 
 
 class Network:
@@ -19,16 +26,19 @@ class Network:
 
     def __init__(self, name: str, fields: Sequence[Field], options: Any) -> None:
         self.name, self.fields, self.config = name, tuple(fields), options
+        self.tasks: Sequence[Task] = getattr(fields, "tasks", (Task(),))
         self.inputs = contract.inputs(fields)
 
     @property
     def width(self) -> int:
         return embedding_width(self.config.embedding_dim, len(self.fields))
 
-    def embed(self, name: str = "embeddings", width: int | None = None) -> Tensor:
+    def embed(
+        self, name: str = "embeddings", width: int | None = None, pooling: keras.Layer | None = None
+    ) -> Tensor:
         """The fields' vectors from a new table, `[B, vectors, K]`."""
-        width = width or self.width
-        return self._vectors(name, self.fields, self.inputs, width, self.config.embedding_std)
+        width, std = width or self.width, self.config.embedding_std
+        return self._vectors(name, self.fields, self.inputs, width, std, pooling=pooling)
 
     def embed_some(self, chosen: Sequence[int | str], name: str) -> Tensor:
         """The fields with these names or positions, from a table of their own, concatenated."""
@@ -58,11 +68,12 @@ class Network:
         width: int,
         std: float,
         entries: bool = True,
+        pooling: keras.Layer | None = None,
     ) -> Tensor:
         product = self.config.numeric_embedding == "product"
-        return layers.FieldEmbedding(fields, width, std, product, entries=entries, name=name)(
-            inputs
-        )
+        return layers.FieldEmbedding(
+            fields, width, std, product, pooling, entries=entries, name=name
+        )(inputs)
 
     def summed(self, vectors: Tensor) -> Tensor:
         """One vector for each field, `[B, F, K]`."""
@@ -133,6 +144,45 @@ class Network:
     def deep(self, vectors: Tensor) -> Tensor:
         """The plain DNN's term: the MLP on the fields' normalized vectors, `[B, 1]`."""
         return self.project(self.mlp(self.flat(self.per_field(vectors))))
+
+    def branches(self, x: Tensor, widths: Sequence[int], name: str) -> list[Tensor]:
+        """Several dense layers on one input, as one product."""
+        x = keras.layers.Dense(sum(widths), name=name)(x)
+        return layers.Split(widths, name=f"{name}_split")(x)
+
+    def shared_bottom(self, vectors: Tensor) -> dict[str, list[Tensor]]:
+        """Each label's term, from one MLP. Several labels each have a narrow layer on top of it."""
+        x = self.mlp(self.flat(self.per_field(vectors)))
+        return self.towers([x] * len(self.tasks), (_TOWER,) * (len(self.tasks) > 1))
+
+    def towers(self, inputs: Sequence[Tensor], hidden: Sequence[int]) -> dict[str, list[Tensor]]:
+        """Each label's term, from an MLP of its own."""
+        return {
+            task.label: [self.project(self.mlp(x, hidden, f"tower_{i}"), numbered("output", i))]
+            for i, (task, x) in enumerate(zip(self.tasks, inputs, strict=True))
+        }
+
+    def output(self, terms: list[Tensor] | dict[str, list[Tensor]]) -> Any:
+        """The logit, or a dict of them. A label that implies another gets the product of both."""
+        if not isinstance(terms, dict):
+            if len(self.tasks) > 1:
+                raise NormDNNError(
+                    f"{self.name} predicts one label. For several, choose normdnn, dnn, din, bst, "
+                    "mmoe, ple or esmm."
+                )
+            terms = {self.tasks[0].label: terms}
+        own = {
+            task.label: layers.Logit(task.scale, name=numbered("logit", i))(terms[task.label])
+            for i, task in enumerate(self.tasks)
+        }
+        implies = {task.label: task.implies for task in self.tasks}
+
+        @cache
+        def joint(label: str) -> Tensor:
+            implied = implies[label]
+            return own[label] if implied is None else layers.Joint()([joint(implied), own[label]])
+
+        return joint(*own) if len(own) == 1 else {label: joint(label) for label in own}
 
     def project(self, x: Tensor, name: str = "output", **kwargs: Any) -> Tensor:
         """`[B, H]` to one term, `[B, 1]`."""

@@ -68,6 +68,15 @@ class Deep(Embedded):
         return idle
 
 
+class Normed(Deep):
+    """NormDNN's normalizations, which the models for histories and several labels have too."""
+
+    numeric_norm: Norm = "variance_only"
+    categorical_norm: Norm = "batch"
+    mlp_norm: Norm = "variance_only"
+    hidden: Widths = (256, 128)
+
+
 def embedding_width(embedding_dim: int | None, fields: int) -> int:
     """If it is left open, all fields together are about 400 wide, with 10 to 20 for each."""
     return embedding_dim or min(20, max(10, 200 // fields * 2))

@@ -52,6 +52,7 @@ PLAIN_PREPROCESS = {
     "click_statistics": False,
 }
 
+NORMED: Recipe = ({"embedding_dim": None, "epsilon": 0.01}, {"table_prior": 1000})
 NORMDNN_TRAIN = {"learning_rate": 1e-4}
 NFM_TRAIN = {
     "epochs": 200,

@@ -11,13 +11,12 @@ from normdnn_keras.config import ModelConfig
 from normdnn_keras.config.base import Settings
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Field
-from normdnn_keras.layers import Logit
 from normdnn_keras.models.network import Network
 from normdnn_keras.models.recipes import PLAIN_MODEL, PLAIN_PREPROCESS, PLAIN_TRAIN, Recipe
 
 Builder = Callable[..., keras.Model]
-Terms = list[Any]
-"""A model's logit is a bias plus everything in these tensors."""
+Terms = list[Any] | dict[str, list[Any]]
+"""A logit is a bias plus everything in a list of tensors. A dict has a list for each label."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def built_in(options: type[Settings], **recipes: Recipe) -> Callable[..., Builde
     def register(define: Callable[[Network], Terms]) -> Builder:
         def build(fields: Sequence[Field], **given: Any) -> keras.Model:
             net = Network(name, fields, _options(name, given))
-            return keras.Model(net.inputs, Logit(name="logit")(define(net)), name=name)
+            return keras.Model(net.inputs, net.output(define(net)), name=name)
 
         name, build.__doc__ = define.__name__, define.__doc__
         build.__name__ = build.__qualname__ = name

@@ -10,17 +10,26 @@ import numpy as np
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Schema
 from normdnn_keras.layers import FieldEmbedding
-from normdnn_keras.models.contract import agree, all_layers, logits
+from normdnn_keras.models.contract import all_layers, logits
 
 
-def output_bias(model: keras.Model, fields: Schema) -> keras.Variable | None:
-    """A weight that is added to every logit, if the model has one."""
-    rows, [task] = fields.random_inputs(8), fields.tasks
-    before = logits(model(rows, training=False), task)
+def output_bias(model: keras.Model, fields: Schema, number: int = 0) -> keras.Variable | None:
+    """A weight that is added to a task's logit, or to its logit given the label that it implies."""
+    rows, labels = fields.random_inputs(8), [task.label for task in fields.tasks]
+
+    def own_logits() -> np.ndarray:
+        found = np.array(logits(model(rows, training=False), fields.tasks), np.float64)
+        if (implied := fields.tasks[number].implies) is None:
+            return found[:, number]
+        whole = found[:, labels.index(implied)]
+        with np.errstate(all="ignore"):
+            return np.logaddexp(0, whole) - np.log(np.expm1(whole - found[:, number]))
+
+    before = own_logits()
     for weight in reversed(model.trainable_weights):
         if np.prod(weight.shape) == 1:
             with keras.StatelessScope([(weight, weight + 3.0)]):
-                if agree(logits(model(rows, training=False), task) - 3.0, before):
+                if np.allclose(own_logits() - before, 3.0, 0.01):
                     return weight
     return None
 

@@ -50,7 +50,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """What `write_arrays` wrote. Dictionaries stay Arrow's; the rest are read-only views."""
+    """What `write_arrays` wrote. Dictionaries and lists stay Arrow's, the rest are views."""
     with pa.memory_map(str(path)) as file:
         batch = pa.ipc.open_file(file).get_batch(0)
     return {name: _from_arrow(batch[name]) for name in batch.schema.names}
@@ -65,7 +65,7 @@ def _to_arrow(array: Any) -> pa.Array:
 
 
 def _from_arrow(array: pa.Array) -> Any:
-    if pa.types.is_dictionary(array.type):
+    if pa.types.is_dictionary(array.type) or pa.types.is_large_list(array.type):
         return array
     if pa.types.is_fixed_size_list(array.type):
         return np.reshape(array.values.to_numpy(), (-1, array.type.list_size))

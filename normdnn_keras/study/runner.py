@@ -10,6 +10,7 @@ import pandas as pd
 from normdnn_keras.config import Config, state
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.storage.files import remove, write_text
 from normdnn_keras.storage.run_folder import RunFolder, fingerprint
 from normdnn_keras.study.grid import Grid, load_grid
@@ -34,6 +35,8 @@ def study(
     seeds: int = 3,
     valid: Any = None,
     test: Any = None,
+    join: Any = None,
+    events: Any = None,
     config: Path | str | None = None,
     settings: Mapping[str, Any] | None = None,
     beam_args: Sequence[str] = (),
@@ -66,7 +69,9 @@ def study(
     for outcome, (_, own) in zip(outcomes, variants, strict=True):
         groups.setdefault(_key(own, "data", "preprocess"), []).append((outcome, own))
     for group in groups.values():
-        inputs = stages.Inputs.of(data, valid, test, group[0][1].model_dump())
+        inputs = stages.Inputs.of(
+            data, valid, test, group[0][1].model_dump(), SideData.of(join, events)
+        )
         with RunFolder(work / inputs.entry["key"]).open(create=True) as folder:
             stages.preprocess(folder, inputs, beam_args)
 

@@ -1,7 +1,6 @@
 """From settings and encoded data to a trained model and its files."""
 
 import logging
-from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -10,19 +9,20 @@ import tensorflow as tf
 
 from normdnn_keras.config import ModelConfig, TrainConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.evaluation.calibration import bias_shift
 from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.layers import FieldEmbedding
 from normdnn_keras.models.contract import all_layers
-from normdnn_keras.models.weights import copy_embeddings, output_bias
-from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.models.weights import copy_embeddings
+from normdnn_keras.pipelines.dataset import EncodedData, fields_and_outcomes
 from normdnn_keras.pipelines.splits import SPLITS
-from normdnn_keras.storage.arrays import Arrays, concatenate
+from normdnn_keras.storage.arrays import concatenate
 from normdnn_keras.storage.run_folder import EVALUATED_FOLDER, model_digest
+from normdnn_keras.training.biases import Biases
 from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.defaults import fitted_to
 from normdnn_keras.training.learner import Learner, default_strategy
 from normdnn_keras.training.loop import History, Training
+from normdnn_keras.training.position import PositionTerm
 from normdnn_keras.training.saving import save_model
 from normdnn_keras.training.stand_ins import StandIns
 from normdnn_keras.training.stream import Stream
@@ -59,8 +59,8 @@ def fit(
     fields, rows = data.schema(train.loss), data.summary.splits["train"]
     train = fitted_to(train, data.summary)
     network = custom.build(fields, model, train.seed)
-    if (bias := output_bias(network, fields)) is not None:
-        bias.assign(0 * bias + fields.tasks[0].constant(rows.mean_label, rows.negative_rate))
+    biases = Biases(network, fields)
+    biases.start(data)
     if train.pretrain_fm and warm_start is None:
         logger.info("Training a factorization machine for its embeddings")
         rate = train.pretrain_learning_rate or train.learning_rate
@@ -75,6 +75,7 @@ def fit(
             strategy=strategy,
         )
         copy_embeddings(fm, network)
+    has_position = data.summary.data.position is not None
     learner = Learner(
         network,
         fields,
@@ -83,17 +84,21 @@ def fit(
         negative_rate=rows.negative_rate,
         steps=train.epochs * Stream(data, train).steps,
         strategy=strategy or default_strategy(),
+        position=PositionTerm(fields, data.training_sample(200_000)) if has_position else None,
     )
     if warm_start is not None:
         warm_start.apply(learner, data, fields, lambda own: custom.build(own, model, train.seed))
     scorer, objective = Scorer(network, fields), learner.objective
-    training = Training(learner, scorer, data, train, checkpoints, deadline)
+    # Without the term, validation would favour the weights that have absorbed the position.
+    validator = Scorer(network, fields, learner.position) if has_position else scorer
+    training = Training(learner, validator, data, train, checkpoints, deadline)
     history = training.run(custom.callbacks)
-    if not (train.refit_bias and train.loss == "log" and train.epochs) or objective.is_custom:
-        bias = None
-    _refit_bias(
-        bias, scorer, [([data.training_sample(50_000)], 1), (data.held_out_sample("valid"), 0.05)]
-    )
+    if refits := train.refit_bias and train.epochs and not objective.is_custom:
+        # The validation rows show what fitting the training rows hides.
+        biases.refit(scorer, [data.training_sample(50_000)], 1)
+        biases.refit(scorer, data.held_out_sample("valid"), 0.05)
+    if learner.position:
+        history.position = learner.position.curve()
     for split in SPLITS[1:]:
         history.custom[split] = objective.measure(scorer.outcomes(data.batches(split)))
     if folder is not None and train.epochs and (recent := data.last_pass()):
@@ -105,9 +110,8 @@ def fit(
         periods = [data.held_out_sample(split) for split in SPLITS[1:] if data.is_recent(split)]
         if not all(map(data.covers_a_period, filter(data.is_recent, SPLITS[1:]))):
             periods.append(iter([data.training_sample(500_000)]))
-        kept = (*fields.widths, "label", "weight")
-        rows_of = ({name: x[name] for name in kept if name in x} for x in chain(*periods))
-        _refit_bias(bias, scorer, [(rows_of, 0.05)])
+        if refits:
+            biases.refit(scorer, map(fields_and_outcomes, chain(*periods)), 0.05)
     if train.stand_in_rate and train.epochs:
         latest = data.held_out_sample("test" if data.is_recent("test") else "valid", 4096)
         StandIns(data).calibrate(network, fields, concatenate(list(latest)))
@@ -119,23 +123,6 @@ def fit(
             (folder / EVALUATED_FOLDER / "successor").write_text(model_digest(folder))
         (folder / "history.json").write_text(history.model_dump_json(indent=1))
     return network, history
-
-
-def _refit_bias(
-    bias: keras.Variable | None, scorer: Scorer, samples: list[tuple[Iterable[Arrays], float]]
-) -> None:
-    """Takes out the offset that dropout and the EMA leave in the mean score.
-
-    The training rows show most of it. The validation rows show what fitting those rows hides.
-
-    Args:
-        samples: Rows to fit to in turn, each with the usual size of their shift.
-    """
-    if bias is None:
-        return
-    for batches, usual in samples:
-        rows = concatenate(list(scorer.outcomes(batches)))
-        bias.assign(bias + bias_shift(rows["score"], rows["label"], rows.get("weight"), usual))
 
 
 def _fm_config(network: keras.Model, model: ModelConfig, train: TrainConfig) -> ModelConfig:

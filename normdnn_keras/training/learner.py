@@ -16,6 +16,7 @@ from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.feeding import Feed, Feeder, Rows
 from normdnn_keras.training.objective import Objective
 from normdnn_keras.training.optimizer import Optimizer
+from normdnn_keras.training.position import PositionTerm
 from normdnn_keras.training.rounding import in_bfloat16
 from normdnn_keras.training.sparse import Tensors, Touched
 from normdnn_keras.training.tracing import Trace
@@ -41,6 +42,9 @@ class Learner:
     Args:
         config: With its batch size.
         steps: The most that training will take.
+
+    Attributes:
+        own_weights: What it trains beside the model's weights.
     """
 
     def __init__(
@@ -53,7 +57,9 @@ class Learner:
         negative_rate: float = 1.0,
         steps: int = 1,
         strategy: tf.distribute.Strategy | None = None,
+        position: PositionTerm | None = None,
     ) -> None:
+        self.position, self.own_weights = position, [position.weight] if position else []
         self.model, self._fields, self._config = model, fields, config
         self._size = size = config.batch_size or 1
         self._strategy = strategy if strategy and size >= strategy.num_replicas_in_sync else None
@@ -61,12 +67,14 @@ class Learner:
         self.feeder = Feeder(rows, [layer.rows for layer in self._lookups])
         self._tables = [layer.table.value for layer in self._lookups]
         sparse = {id(layer.table) for layer in self._lookups}
-        self._dense = [weight for weight in model.trainable_variables if id(weight) not in sparse]
+        self._dense = self.own_weights + [
+            w for w in model.trainable_variables if id(w) not in sparse
+        ]
         given = custom.optimizer or getattr(model, "optimizer", None)
         self.optimizer = Optimizer(self._dense, self._tables, config, given, steps)
         self._scale = float(size if config.reduction == "sum" else 1)
         self.objective = Objective(
-            model, self.optimizer.keras, fields.tasks[0], custom, negative_rate, self._scale
+            model, self.optimizer.keras, fields.tasks, custom, negative_rate, self._scale
         )
         self._state = [*model.non_trainable_variables, *model.metrics_variables]
         # On a CPU, XLA's many small products make attention slower than TensorFlow's own ops.
@@ -176,7 +184,9 @@ class Learner:
         ):
             tape.watch([dense, found])
             inputs = self._fields.inputs(batch)
-            output = logits(self.model(inputs, training=True), self._fields.tasks[0])
+            output = logits(self.model(inputs, training=True), self._fields.tasks)
+            if self.position:
+                output += self.position(batch["position"])
             loss = self.objective.loss(inputs, batch, output)
             for table in whole.values():
                 loss += (self._config.table_l2 or 0) * tf.reduce_sum(tf.square(table))

@@ -19,8 +19,10 @@ from pydantic import BaseModel
 
 from normdnn_keras.config import TrainConfig
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.labels import Tallies, of_task
 from normdnn_keras.evaluation.scoring import Scorer
-from normdnn_keras.evaluation.tally import Tally
+from normdnn_keras.evaluation.tally import Metrics
+from normdnn_keras.fields import Task
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.threads import read_ahead
@@ -46,6 +48,7 @@ class History(BaseModel):
         best: The index of the check whose weights are kept.
         timed_rows: The rows trained on after the step was compiled, in `timed_seconds`.
         custom: The user's own loss and metrics on each held-out split, for the kept weights.
+        position: What each position adds to the first label's logit.
     """
 
     step: int = 0
@@ -54,6 +57,7 @@ class History(BaseModel):
     timed_rows: int = 0
     timed_seconds: float = 0.0
     custom: dict[str, dict[str, float]] = {}
+    position: dict[str, float] = {}
 
     @property
     def rows_per_second(self) -> float:
@@ -78,10 +82,12 @@ class Training(keras.callbacks.Callback):
         self._deadline = deadline or math.inf
         self._learner, self._scorer, self._data, self._config = learner, scorer, data, config
         self._stream = stream = Stream(data, config)
-        weights = [weight.value for weight in model.weights]
+        weights = [weight.value for weight in (*model.weights, *learner.own_weights)]
         self._best = Copy(weights)
         self._ema = Copy(weights) if config.average_epochs else None
-        variables = [v.value for v in model.variables] + learner.optimizer.variables
+        variables = [
+            v.value for v in (*model.variables, *learner.own_weights)
+        ] + learner.optimizer.variables
         variables += self._best.variables + (self._ema.variables if self._ema else [])
         self._checkpoint = Checkpoint(checkpoints and checkpoints / "state.npz", variables)
         self._history = History(**self._checkpoint.restore() or {})
@@ -227,11 +233,13 @@ class Training(keras.callbacks.Callback):
                 self._ema.swap()
                 stack.callback(self._ema.swap)
             scored = list(self._scorer.outcomes(self._data.held_out_sample("valid")))
-            ours = Tally.of(scored, self._data.schema(self._config.loss).tasks[0]).summary()
+            tasks = self._data.schema(self._config.loss).tasks
+            ours = Tallies(tasks, scored).summary()
             theirs = self._learner.objective.measure(scored)
             check: dict[str, Any] = {"step": history.step}
             check["epoch"] = history.step / self._stream.steps
             check |= {"train_loss": self._loss / steps if steps else None} | theirs | ours
+            check |= _together(check, tasks) if ours.pop("labels", None) else {}
             history.checks.append(check)
             best = merit(history.checks[history.best], self._config)
             if len(history.checks) == 1 or merit(check, self._config) > best:
@@ -247,15 +255,27 @@ class Training(keras.callbacks.Callback):
 def merit(check: dict[str, Any], config: TrainConfig) -> float:
     """The monitored metric of a check, such that more is better."""
     is_auc = config.monitor == "auc" and check.get("auc") is not None
-    return check["auc"] if is_auc else -_loss(check)
+    return check.get("mean_auc", check["auc"]) if is_auc else -_loss(check)
+
+
+def _together(check: Metrics, tasks: Sequence[Task]) -> dict[str, float]:
+    """All labels' losses as training adds them up, and their mean AUC."""
+    found = [(task, own) for task in tasks if (own := of_task(check, task))]
+    losses = (
+        own["rows"]
+        * (own.get("loss") or own.get("logloss") or (own.get("rmse", 0) / task.scale) ** 2 / 2)
+        for task, own in found
+    )
+    areas = [own["auc"] for _, own in found if own.get("auc") is not None]
+    return {"total_loss": sum(losses) / check["rows"], "mean_auc": sum(areas) / max(1, len(areas))}
 
 
 def _loss(check: dict[str, Any]) -> float:
-    return next(check[name] for name in ("loss", "logloss", "rmse") if name in check)
+    return next(check[name] for name in ("total_loss", "loss", "logloss", "rmse") if name in check)
 
 
 def _describe(check: dict[str, Any]) -> str:
-    names = {"auc": "AUC", "logloss": "log loss", "rmse": "RMSE"}
+    names = {"auc": "AUC", "logloss": "log loss", "rmse": "RMSE", "total_loss": "all labels' loss"}
     shown = (
         f"{text} {check[name]:.4f}" for name, text in names.items() if check.get(name) is not None
     )

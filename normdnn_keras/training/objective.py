@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from normdnn_keras.fields import Task
-from normdnn_keras.models.contract import scores
+from normdnn_keras.layers.runs import columns
+from normdnn_keras.models.contract import by_task, score
 from normdnn_keras.storage.arrays import Arrays
 from normdnn_keras.training.custom import Custom
 
@@ -18,7 +19,8 @@ from normdnn_keras.training.custom import Custom
 class Objective:
     """Compiles a model. What the user gave wins over what its builder compiled it with.
 
-    A loss gets logits and a metric gets scores, unless its `from_logits` says otherwise.
+    A loss gets logits and a metric gets scores, unless its `from_logits` says otherwise. Both are
+    for the first label. Each further label adds its own loss, on the rows that have it.
 
     Args:
         negative_rate: The share of the negatives among the training rows. Only the loss shifts the
@@ -30,17 +32,18 @@ class Objective:
         self,
         model: keras.Model,
         optimizer: keras.Optimizer,
-        task: Task,
+        tasks: Sequence[Task],
         custom: Custom,
         negative_rate: float,
         scale: float,
     ) -> None:
-        self._model, self._task, self._shift = model, task, -math.log(negative_rate)
+        self._model, self._task, self._shift = model, (task := tasks[0]), -math.log(negative_rate)
+        self._tasks, self._scale, self._negative_rate = tasks, scale, negative_rate
         given = custom.loss or getattr(model, "loss", None)
         self._given = given and keras.losses.get(given)
         loss = self._given or keras.losses.BinaryCrossentropy(from_logits=True)
         if not given and task.loss == "squared":
-            loss, scale = keras.losses.MeanSquaredError(), scale / 2
+            loss, scale = keras.losses.MeanSquaredError(), scale / 2 / task.scale**2
         metrics = list(custom.metrics) or self._compiled_metrics() or None
         model.compile(
             optimizer,
@@ -64,12 +67,26 @@ class Objective:
 
     def loss(self, inputs: Any, batch: dict[str, tf.Tensor], logits: tf.Tensor) -> tf.Tensor:
         """With the model's regularizers and added losses."""
-        output = self._output(self._given, logits + self._shift, True)
-        return self._model.compute_loss(inputs, self._target(batch), output, batch.get("weight"))
+        output = self._output(self._given, columns(logits, slice(0, 1)) + self._shift, True)
+        loss = self._model.compute_loss(inputs, self._target(batch), output, batch.get("weight"))
+        if len(self._tasks) == 1:
+            return loss
+        # The negatives were sampled by the first label, so the others need weights, not a shift.
+        weight = tf.where(batch["label"] > 0, self._negative_rate, 1.0) * batch.get("weight", 1.0)
+        for task, own in list(by_task(logits, self._tasks))[1:]:
+            label = batch[task.key("label")]
+            known = tf.math.is_finite(label)
+            label = tf.where(known, label, 0.0)
+            if task.loss == "log":
+                losses = tf.nn.sigmoid_cross_entropy_with_logits(label, own)
+            else:
+                losses = tf.square((own - label) / task.scale) / 2
+            loss += self._scale * tf.reduce_mean(tf.where(known, losses * weight, 0.0))
+        return loss
 
     def track(self, batch: dict[str, tf.Tensor], logits: tf.Tensor, loss: tf.Tensor) -> None:
         self._mean_loss.update_state(loss)
-        self._update(batch, logits + self._shift)
+        self._update(batch, columns(logits, slice(0, 1)) + self._shift)
 
     def measure(self, scored: Iterable[Arrays]) -> dict[str, float]:
         """The user's own loss and metrics, by name. Training's running values are left alone."""
@@ -106,4 +123,4 @@ class Objective:
             usual = own.default
         elif hasattr(taker, "get_config"):
             usual = taker.get_config().get("from_logits", usual)
-        return logits if usual else self._task.target(scores(logits, self._task))
+        return logits if usual else self._task.target(score(logits, self._task))

@@ -65,7 +65,7 @@ def save_model(model: keras.Model, fields: Schema, folder: Path, *, traced: bool
         archive.track(model)
         archive.add_endpoint(
             "logits",
-            lambda inputs: logits(model(inputs, training=False), fields.tasks[0]),
+            lambda inputs: logits(model(inputs, training=False), fields.tasks),
             [input_specs(fields)],
         )
         archive.add_variable_collection("own_weights", [weight.value for weight in model.weights])
@@ -90,7 +90,7 @@ def load_model(folder: Path, fields: Schema) -> keras.Model:
         model = keras.saving.load_model(
             folder / MODEL_FILE, known_classes(keras.Layer), compile=False
         )
-        output = logits(model(sample, training=False), fields.tasks[0])
+        output = logits(model(sample, training=False), fields.tasks)
     except _UNLOADABLE as error:
         if traced is None:
             cause = str(error).partition("Full object config")[0]

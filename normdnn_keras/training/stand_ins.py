@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from normdnn_keras.evaluation.scoring import input_specs
 from normdnn_keras.fields import Schema
-from normdnn_keras.models.contract import logits, scores
+from normdnn_keras.models.contract import logits, score
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import Feature, encoded
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
@@ -24,14 +24,14 @@ class StandIns:
         self._fields, counts = data.fields, data.summary.splits["train"]
         self._features = encoded(data.summary.data)
         self._lacking: list[tuple[Feature, int]] = []
-        for id_, rows, kind in (
-            (MISSING_ID, counts.missing, "sparse"),
-            (UNSEEN_ID, counts.unseen, "numeric"),
+        for id_, rows, kinds in (
+            (MISSING_ID, counts.missing, ("sparse",)),
+            (UNSEEN_ID, counts.unseen, ("numeric", "vector")),
         ):
             few = {
                 f.name
                 for f, n in zip(data.fields, rows, strict=True)
-                if n < _ENOUGH_ROWS and f.kind != kind
+                if n < _ENOUGH_ROWS and f.kind not in kinds
             }
             own = (one for one in self._features if one.name in one.sources or id_ == UNSEEN_ID)
             self._lacking += [(one, id_) for one in own if few.issuperset(one.field_names)]
@@ -43,8 +43,10 @@ class StandIns:
 
     def _show(self, rows: Arrays, chosen: np.ndarray | slice, one: Feature, id_: int) -> None:
         """What is made from the column changes with it, as it would in a request."""
-        for other in (x for x in self._features if x is one or one.name in x.sources):
-            own = id_ if other is one else UNSEEN_ID if other.token_fields else MISSING_ID
+        joined = (x.name for x in self._features if one.data.key_of(x.column) == one.name)
+        changed = {one.name, *(joined if id_ == MISSING_ID else ())}
+        for other in (x for x in self._features if x is one or changed.intersection(x.sources)):
+            own = id_ if other.name in changed else UNSEEN_ID if other.token_fields else MISSING_ID
             for slots in (self._fields.slots[name] for name in other.field_names):
                 if own == MISSING_ID:
                     rows["ids"][chosen, slots["ids"]] = -1
@@ -57,13 +59,15 @@ class StandIns:
 
         The few stand-ins teach the model to do without the column, but not its exact level.
         """
-        rows, [task] = fields.inputs(rows), fields.tasks
+        rows, tasks = fields.inputs(rows), fields.tasks
         numbers, read = Trace(model, fields, len(rows["ids"]), training=False).gathers()
         tables = [model.weights[n].value for n in numbers]
         usual = [x.numpy() for x in read(rows)]
 
         def mean(inputs: Arrays) -> tf.Tensor:
-            return tf.reduce_mean(scores(logits(model(inputs, training=False), task), task))
+            return tf.reduce_mean(
+                score(logits(model(inputs, training=False), tasks)[:, 0], tasks[0])
+            )
 
         def slopes(inputs: Arrays) -> list[tf.IndexedSlices | tf.Tensor]:
             return tf.gradients(mean(inputs), tables, unconnected_gradients="zero")

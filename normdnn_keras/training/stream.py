@@ -36,6 +36,4 @@ class Stream:
             if "weight" in window:
                 # The weights' unit must not change the balance of the loss and the penalty.
                 window["weight"] /= self._data.summary.splits["train"].mean_weight
-            yield {
-                n: window[n] for n in (*self._data.fields.widths, "label", "weight") if n in window
-            }
+            yield {name: x for name, x in window.items() if name != "row"}

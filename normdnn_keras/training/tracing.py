@@ -40,16 +40,19 @@ class Trace:
             weights = [(w, self._values[id(w)]) for w in model.weights]
             with keras.StatelessScope(weights, collect_losses=True), reading(look_up):
                 inputs = dict(zip(fields.widths, matrices, strict=True))
-                self._output = logits(model(inputs, training=training), fields.tasks[0])
+                self._output = logits(model(inputs, training=training), fields.tasks)
                 return [self._output, *model.losses]
 
         specs = [tf.TensorSpec([rows, n], MATRICES[name]) for name, n in fields.widths.items()]
         self._function = tf.compat.v1.wrap_function(call, specs)
-        last = self._output.op
-        while last.type in ("Identity", "Cast", "ExpandDims", "Reshape", "Squeeze"):
-            last = last.inputs[0].op
-        if last.type == "Sigmoid" and fields.tasks[0].loss == "log":
-            raise NormDNNError("The model has to return logits. Take out its last sigmoid.")
+        joined = self._output.op.inputs[:-1] if self._output.op.type == "ConcatV2" else ()
+        outputs = joined if len(joined) == len(fields.tasks) else [self._output]
+        for task, output in zip(fields.tasks, outputs, strict=False):
+            last = output.op
+            while last.type in ("Identity", "Cast", "ExpandDims", "Reshape", "Squeeze"):
+                last = last.inputs[0].op
+            if last.type == "Sigmoid" and task.loss == "log":
+                raise NormDNNError("The model has to return logits. Take out its last sigmoid.")
 
     def outline(self) -> str:
         """A digest of the operations, their shapes and their constants."""

@@ -78,9 +78,9 @@ class WarmStart:
 
         for weight, values in zip(model.weights, weights, strict=True):
             weight.assign(carry(weight.value, values))
-        sample, [task] = fields.random_inputs(_CHECKED_ROWS), fields.tasks
+        sample = fields.random_inputs(_CHECKED_ROWS)
         pairs = ((model, sample), (earlier, as_before(sample)))
-        if not agree(*(logits(own(rows, training=False), task) for own, rows in pairs)):
+        if not agree(*(logits(own(rows, training=False), fields.tasks) for own, rows in pairs)):
             raise NormDNNError(_NOT_BY_TOKEN)
         learner.optimizer.load(self.folder / OPTIMIZER_FILE, carry)
 
@@ -98,6 +98,7 @@ class WarmStart:
             for own in (load_model(self.folder, self.data.fields), model)
         )
         for before, layer in zip(old, new, strict=False):
+            assert layer.table is not None
             starts = dict(zip(before.fields.slots, before.fields.first_rows, strict=True))
             table, earlier = np.array(layer.table), np.array(before.table)
             width = min(layer.width, before.width)
@@ -106,7 +107,7 @@ class WarmStart:
                     table[first : first + field.size, :width] = earlier[
                         starts[field.name] + ids[field.name], :width
                     ]
-            layer.set_weights([*layer.get_weights()[:-1], table])
+            layer.table.assign(table)
 
 
 def _row_origins(

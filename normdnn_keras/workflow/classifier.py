@@ -67,7 +67,7 @@ class NormDNNClassifier(ClassifierMixin, BaseEstimator):
                     Path(folder, name).write_bytes(contents)
                 self._loaded = LocalModel(folder)
         rows = _frame(X)
-        if absent := [c.name for c in self._loaded.schema().features if c.name not in rows]:
+        if absent := [c.name for c in self._loaded.schema().inputs if c.name not in rows]:
             raise NormDNNError(f"X lacks the column {absent[0]!r}, which the model was fitted on.")
         scores = self._loaded.predict(rows).astype(np.float64)
         return np.stack([1 - scores, scores], axis=1)

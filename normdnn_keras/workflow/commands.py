@@ -3,11 +3,13 @@
 They share these arguments:
 
 - `data`, `valid`, `test`: a path, glob or folder, a pandas or Arrow table, or a list of them.
+- `join`: a side table or a list of them. `events`: the timed events of a history.
 - `config`: a YAML file of settings.
 - `settings`: more of them, such as `{"train.batch_size": 512}`.
-- `options`: the commands' own options: `label`, `drop`, `context`, `preset`, `negative_rate`,
-  `split`, `model`, `recipe`, `epochs`, `seed`, `tune` and `warm_start`. `model` may be a builder.
-  Training also takes Keras's `optimizer`, `loss`, `metrics` and `callbacks`.
+- `options`: the commands' own options: `label`, `drop`, `context`, `history`, `position`, `preset`,
+  `negative_rate`, `split`, `model`, `recipe`, `epochs`, `seed`, `tune` and `warm_start`. `label`
+  may be a list, and `model` a builder. Training also takes Keras's `optimizer`, `loss`, `metrics`
+  and `callbacks`.
 - `overwrite`: whether a model trained on other data or with other settings may be replaced.
 - `beam_args`: Beam's own options.
 
@@ -23,6 +25,8 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.logs import checked_rate
 from normdnn_keras.pipelines import readers
 from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.detection.side_data import check_events
+from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.storage.run_folder import MODEL_FILE, RunFolder
 from normdnn_keras.workflow import stages
 from normdnn_keras.workflow.settings import custom, describe, resolve, split_options
@@ -33,12 +37,23 @@ _Settings = Mapping[str, Any] | None
 
 
 def init(
-    data: Any, *, config: _Path | None = None, settings: _Settings = None, **options: Any
+    data: Any,
+    *,
+    join: Any = None,
+    events: Any = None,
+    config: _Path | None = None,
+    settings: _Settings = None,
+    **options: Any,
 ) -> str:
     """The inferred configuration as YAML, with the reason for each column's role."""
     stated = state(config, settings, split_options(options)[0])
     return to_yaml(
-        stated | {"data": describe(readers.resolve(data), stated, check_leaks=False)["data"]}
+        stated
+        | {
+            "data": describe(
+                readers.resolve(data), stated, SideData.of(join, events), check_leaks=False
+            )["data"]
+        }
     )
 
 
@@ -48,6 +63,8 @@ def run(
     *,
     valid: Any = None,
     test: Any = None,
+    join: Any = None,
+    events: Any = None,
     config: _Path | None = None,
     settings: _Settings = None,
     overwrite: bool = False,
@@ -57,7 +74,10 @@ def run(
     """Preprocesses, trains, evaluates and exports. Returns what `metrics.json` holds."""
     options, objects = split_options(options)
     stated = inherit(given := state(config, settings, options), out)
-    inputs, code = stages.Inputs.of(data, valid, test, stated), custom(given, objects)
+    inputs, code = (
+        stages.Inputs.of(data, valid, test, stated, SideData.of(join, events)),
+        custom(given, objects),
+    )
     code.check(inputs.config.model)
     with RunFolder(out).open(create=True) as folder:
         if not overwrite:
@@ -78,6 +98,8 @@ def preprocess(
     *,
     valid: Any = None,
     test: Any = None,
+    join: Any = None,
+    events: Any = None,
     config: _Path | None = None,
     settings: _Settings = None,
     overwrite: bool = False,
@@ -89,7 +111,7 @@ def preprocess(
     if objects.keys() - {"builder"}:
         raise NormDNNError("A run folder cannot keep Keras objects. Give them to train or run.")
     stated = inherit(state(config, settings, options), out)
-    inputs = stages.Inputs.of(data, valid, test, stated)
+    inputs = stages.Inputs.of(data, valid, test, stated, SideData.of(join, events))
     with RunFolder(out).open(create=True) as folder:
         if not overwrite:
             stages.protect_model(folder, inputs.entry["key"], None)
@@ -162,26 +184,44 @@ def export(run: _Path, *, config: _Path | None = None, settings: _Settings = Non
 
 
 def refresh(
-    run: _Path, data: Any, *, negative_rate: float | None = None, beam_args: Sequence[str] = ()
+    run: _Path,
+    data: Any = None,
+    *,
+    join: Any = None,
+    events: Any = None,
+    negative_rate: float | None = None,
+    beam_args: Sequence[str] = (),
 ) -> Path:
-    """Folds new labelled rows into a run's statistics, without training. Returns the new version.
+    """Updates a run's statistics, histories and side tables, without training.
 
     Args:
+        data: New labelled rows.
+        join: Newer rows of side tables. Other keys keep theirs.
         negative_rate: The share of its negatives that `data` kept.
+
+    Returns:
+        The new version's folder.
     """
+    side, sources = SideData.of(join, events), [] if data is None else readers.resolve(data)
+    if not (sources or side.tables or side.events):
+        raise NormDNNError("Give DATA, --join or --events to refresh with.")
     with RunFolder(run).open() as folder:
         _, config = _continued(folder, {})
         folder.require("model")
         encoded = EncodedData(folder.data)
-        if encoded.summary.clock is None or not encoded.summary.preprocess.click_statistics:
+        summary = encoded.summary
+        if sources and not (
+            summary.clock and (summary.preprocess.click_statistics or summary.data.histories)
+        ):
             raise NormDNNError(
                 f"{run} has no point-in-time statistics to refresh. They need clicks, an event "
                 "time and --split time. To add rows to this run, warm-start from it."
             )
-        rate, sources = checked_rate(negative_rate, config.data), readers.resolve(data)
-        from normdnn_keras.pipelines.jobs.refreshing import refresh_statistics
+        check_events(side.events, summary.data)
+        rate = checked_rate(negative_rate, config.data) if sources else 1.0
+        from normdnn_keras.pipelines.jobs.refreshing import refresh_state
 
-        refresh_statistics(encoded, sources, rate, beam_args)
+        refresh_state(encoded, sources, side, rate, beam_args)
         return stages.export(folder, config)
 
 

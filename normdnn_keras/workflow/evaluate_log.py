@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from normdnn_keras.config.data import Column
+from normdnn_keras.evaluation.labels import Tallies, scores_of
 from normdnn_keras.evaluation.logs import Batch, Log
 from normdnn_keras.evaluation.slices import SHOWN, ByTime, ByUnseen, ByValue, Slices, time_column
-from normdnn_keras.evaluation.tally import Metrics, Tally
+from normdnn_keras.evaluation.tally import Metrics
 from normdnn_keras.pipelines.features import timestamps
 from normdnn_keras.pipelines.score_file import check_output
 from normdnn_keras.report.page import write_page
@@ -38,13 +39,13 @@ def evaluate_log(
         if trained_on and source.fingerprint() in trained_on:
             logger.warning("The model was trained on %s, so these figures flatter it", source.name)
 
-    model, [task], when = LocalModel(found.folder), found.fields.tasks, time_column(log.config)
-    overall, by_unseen = Tally(task), ByUnseen(found.schema, found.fields)
+    model, task, when = LocalModel(found.folder), found.fields.tasks[0], time_column(log.config)
+    overall, by_unseen = Tallies(found.fields.tasks), ByUnseen(found.schema, found.fields)
     by_value = {name: ByValue(name, task) for name in slices}
     by_time = when and ByTime(when, task)
     by_file = Slices("file", task, [source.name for source in log.sources])
     for batch in log:
-        rows = batch.rows | {"score": model.predict(batch.cells)}
+        rows = batch.rows | scores_of(model, batch.cells)
         overall.add(rows)
         by_unseen.add(rows, model.ids(batch.cells))
         for name, slicer in by_value.items():
@@ -59,7 +60,14 @@ def evaluate_log(
     result["slices"] = [one for slicer in slicers for one in slicer.results()]
     if report is not None:
         facts = {"Export": found.folder, "Log": ", ".join(source.name for source in log.sources)}
-        write_page(Path(report), "Evaluation", facts, tally=overall, slices=result["slices"])
+        write_page(
+            Path(report),
+            "Evaluation",
+            facts,
+            tally=overall.first,
+            slices=result["slices"],
+            labels=result.get("labels", {}),
+        )
     return result
 
 

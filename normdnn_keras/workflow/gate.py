@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from normdnn_keras import metrics
+from normdnn_keras.config import DataConfig
 from normdnn_keras.config.base import Settings
 from normdnn_keras.evaluation.tally import Metrics, Z
 from normdnn_keras.storage.arrays import Arrays
@@ -46,12 +47,14 @@ def objections(
     errors: Mapping[str, float],
     spread: float,
     limits: Limits,
+    is_first: bool = True,
 ) -> Iterator[str]:
     """Judges metrics on the same rows.
 
     Args:
         errors: The standard errors of the two models' differences in `auc` and in `loss`.
         spread: The range of the candidate's scores.
+        is_first: A further label may be too rare to prove anything, and only has to show no harm.
     """
     rows, clicks = candidate["rows"], candidate.get("clicks")
     if (
@@ -59,7 +62,8 @@ def objections(
     ) < FEWEST_ROWS:
         held = "" if clicks is None else f" with {clicks:,} clicks"
         each = "" if clicks is None else " with a click and as many without"
-        yield f"{rows:,} rows{held} are too few to judge by: it takes {FEWEST_ROWS}{each}."
+        if is_first:
+            yield f"{rows:,} rows{held} are too few to judge by: it takes {FEWEST_ROWS}{each}."
         return
     if candidate["rmse" if clicks is None else "auc"] is None:
         yield "The rows' weights leave nothing to judge by."
@@ -67,8 +71,10 @@ def objections(
     if spread <= _CONSTANT:
         yield f"It is constant: every row scores {candidate['mean_score']:.4g}."
     elif clicks is not None:
-        yield from _against_chance(candidate)
-    elif candidate["rmse"] >= candidate["label_deviation"]:
+        yield from _against_chance(candidate, is_first)
+    elif (candidate["rmse"] if is_first else candidate["rmse_interval"][0]) >= candidate[
+        "label_deviation"
+    ]:
         yield (
             f"It is no better than a constant: its RMSE is {candidate['rmse']:.4f}, and the "
             f"labels' standard deviation is {candidate['label_deviation']:.4f}."
@@ -143,9 +149,17 @@ def changed_inputs(candidate: Mapping[str, str], live: Mapping[str, str]) -> Ite
         )
 
 
-def _against_chance(candidate: Metrics) -> Iterator[str]:
+def lost_outputs(candidate: DataConfig, live: DataConfig) -> Iterator[str]:
+    if lost := [name for name in live.label_names[1:] if name not in candidate.label_names[1:]]:
+        yield (
+            f"It lacks the live version's output {lost[0]!r}. Once callers are ready, give "
+            "--allow-changed-inputs."
+        )
+
+
+def _against_chance(candidate: Metrics, needs_proof: bool) -> Iterator[str]:
     auc, (low, high) = candidate["auc"], candidate["auc_interval"]
-    if auc - _ERRORS * (auc - low) / Z <= 0.5:
+    if auc + _ERRORS * (auc - low) / Z * (-1 if needs_proof else 1) <= 0.5:
         yield (
             f"It ranks no better than a constant: its AUC is {auc:.4f} ({low:.4f} to {high:.4f}), "
             "which is not clearly above 0.5."

@@ -44,7 +44,13 @@ def raw_test_rows(
         batches = Scorer(
             load_model(folder, data.fields), data.schema(fields.tasks[0].loss)
         ).outcomes(batches)
-    test = concatenate([{name: b[name] for name in kept if name in b} for b in batches])
+    test = concatenate(
+        [
+            {name: b[name] for name in kept if name in b}
+            | {n: x for n, x in b.items() if n.startswith("score/")}
+            for b in batches
+        ]
+    )
 
     def among_test(batch: Batch) -> Batch:
         first, last = batch.rows["row"][[0, -1]]
@@ -85,7 +91,7 @@ def new_rows(export: Export, live: Export, seen: Collection[str]) -> Iterator[Ba
             list(map(_unchanged, unseen)),
             schema,
             schema.negative_rate,
-            optional=[c.name for c in live.schema.features],
+            optional=[c.name for c in live.schema.inputs],
         )
         if unseen
         else ()

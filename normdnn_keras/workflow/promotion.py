@@ -1,7 +1,7 @@
 """Comparing a candidate with the live version, and publishing it if it is fit."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.changes import column_faults
+from normdnn_keras.evaluation.labels import Tallies, for_task, of_task, scores_of
 from normdnn_keras.evaluation.logs import Batch, Log
-from normdnn_keras.evaluation.tally import EXACT_ROWS, Metrics, Tally
+from normdnn_keras.evaluation.tally import EXACT_ROWS, Metrics
 from normdnn_keras.fields import Task
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import requested
@@ -25,6 +26,7 @@ from normdnn_keras.workflow import held_out
 from normdnn_keras.workflow.gate import (
     Limits,
     changed_inputs,
+    lost_outputs,
     objections,
     paired_errors,
     sudden_fall,
@@ -131,6 +133,7 @@ def _judge(
     reasons: list[str] = []
     if live is not None and not limits.allow_changed_inputs:
         reasons += changed_inputs(inputs["candidate"], inputs["live"])
+        reasons += lost_outputs(*(model.schema() for model in models.values()))
 
     optional = list(inputs.get("live", ()))
     seen_by_live = read_record(live, RECORD).get("trained_on", []) if live else []
@@ -140,11 +143,18 @@ def _judge(
     else:
         batches = Log(data, candidate.schema, negative_rate, optional=optional)
         _check_unseen(batches, candidate, seen_by_live)
-    comparison, errors, spread = _compare(models, batches, candidate.fields.tasks[0])
+    comparison, sample = _compare(models, batches, tasks := candidate.fields.tasks)
     if data is None and held_out.is_part_of_a_period(candidate):
         # A model is calibrated for a whole day, and not for each of its hours.
         limits = limits.model_copy(update={"max_miscalibration": 3 * limits.max_miscalibration})
-    reasons += objections(comparison["candidate"], comparison.get("live"), errors, spread, limits)
+    for task in tasks:
+        own = {name: of_task(metrics, task) for name, metrics in comparison.items()}
+        if task is tasks[0] or own["candidate"]:
+            scored = {name: for_task(rows, task) for name, rows in sample.items() if own[name]}
+            reasons += (
+                _of(task, tasks) + one
+                for one in _objections(own, scored, task, task is tasks[0], limits)
+            )
     if live is not None and not limits.accept_change:
         faults = list(_log_faults(candidate, served, models["live"], read_record(live, RECORD)))
         reasons += [f"Its log looks faulty. {fault}" for fault in faults]
@@ -159,10 +169,13 @@ def _log_faults(
 ) -> Iterator[str]:
     """Judges the candidate's log by the live version, and beside the live version's log."""
     batches = held_out.new_rows(candidate, live, record.get("trained_on", []))
-    scored = (batch.rows | {"score": model.predict(batch.cells)} for batch in batches)
-    now = Tally.of(scored, candidate.fields.tasks[0]).metrics()
-    if record.get("candidate"):
-        yield from sudden_fall(record["candidate"], now)
+    tasks = candidate.fields.tasks
+    now = Tallies(
+        tasks, (batch.rows | scores_of(model, batch.cells) for batch in batches)
+    ).metrics()
+    for task in tasks if record.get("candidate") else ():
+        if (before := of_task(record["candidate"], task)) and (after := of_task(now, task)):
+            yield from (_of(task, tasks) + fault for fault in sudden_fall(before, after))
     if candidate.run and live.run:
         yield from column_faults(EncodedData(live.run.data), EncodedData(candidate.run.data))
 
@@ -170,38 +183,54 @@ def _log_faults(
 def _interface(schema: DataConfig) -> dict[str, str]:
     """What a request has to hold under each name."""
     return {
-        one.name: ("text" if one.dtype == "string" else "a number")
+        one.name: (
+            "text"
+            if one.dtype == "string"
+            else "{} numbers".format(*one.shape)
+            if one.shape
+            else "a number"
+        )
         + " in the context" * (one.name in schema.context)
         for one in requested(schema)
     }
 
 
 def _compare(
-    models: dict[str, LocalModel], batches: Iterable[Batch], task: Task
-) -> tuple[dict[str, Metrics], dict[str, float], float]:
-    """Each model's metrics, their differences' errors, and the range of the candidate's scores."""
-    tallies, rows = {name: Tally(task) for name in models}, 0
-    kept: list[Arrays] = []
-    lowest, highest = np.inf, -np.inf
+    models: dict[str, LocalModel], batches: Iterable[Batch], tasks: Sequence[Task]
+) -> tuple[dict[str, Metrics], dict[str, Arrays]]:
+    """Each model's metrics, and the first of its scored rows."""
+    tallies, count = {name: Tallies(tasks) for name in models}, 0
+    kept: dict[str, list[Arrays]] = {name: [] for name in models}
     for batch in batches:
-        scores = {"candidate": batch.rows["score"]} if "score" in batch.rows else {}
-        scores |= {n: model.predict(batch.cells) for n, model in models.items() if n not in scores}
-        for name, tally in tallies.items():
-            tally.add(batch.rows | {"score": scores[name]})
-        if (rows := rows + batch.cells.num_rows) <= EXACT_ROWS or not kept:
-            kept.append({name: batch.rows[name] for name in ("label", "weight")} | scores)
-        lowest = scores["candidate"].min(initial=lowest)
-        highest = scores["candidate"].max(initial=highest)
-    sample = concatenate(kept)
-    errors = (
-        paired_errors(sample, task.is_binary) if "live" in models and sample["weight"].any() else {}
-    )
-    errors = {name: error * (len(sample["label"]) / rows) ** 0.5 for name, error in errors.items()}
+        count += batch.cells.num_rows
+        outcomes = {name: x for name, x in batch.rows.items() if not name.startswith("score")}
+        for name, model in models.items():
+            is_scored = name == "candidate" and "score" in batch.rows
+            tallies[name].add(
+                rows := batch.rows if is_scored else outcomes | scores_of(model, batch.cells)
+            )
+            if count <= EXACT_ROWS or not kept[name]:
+                kept[name].append(rows)
     return (
         {name: tally.metrics() for name, tally in tallies.items()},
-        errors,
-        float(highest - lowest),
+        {name: concatenate(own) for name, own in kept.items()},
     )
+
+
+def _objections(
+    metrics: dict[str, Any], scored: dict[str, Arrays], task: Task, is_first: bool, limits: Limits
+) -> Iterator[str]:
+    candidate, rows, errors = metrics["candidate"], scored["candidate"], {"auc": 0.0, "loss": 0.0}
+    if "live" in scored and rows["weight"].any():
+        both = rows | {name: own["score"] for name, own in scored.items()}
+        shrunk = (len(rows["label"]) / candidate["rows"]) ** 0.5
+        errors = {name: x * shrunk for name, x in paired_errors(both, task.is_binary).items()}
+    spread = float(np.ptp(rows["score"])) if len(rows["score"]) else np.inf
+    return objections(candidate, metrics.get("live"), errors, spread, limits, is_first)
+
+
+def _of(task: Task, tasks: Sequence[Task]) -> str:
+    return f"For {task.label!r}: " * (len(tasks) > 1)
 
 
 def _refuse_withdrawn(candidate: Export, serving: ServingFolder) -> None:

@@ -13,9 +13,9 @@ import pyarrow as pa
 from normdnn_keras.config import DataConfig
 from normdnn_keras.evaluation.drift import Profile, Reference
 from normdnn_keras.evaluation.importance import MOST_COLUMNS, importance
+from normdnn_keras.evaluation.labels import Tallies
 from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.evaluation.slices import OTHERS, ByTime, ByUnseen, ByValue, Slices, time_column
-from normdnn_keras.evaluation.tally import Tally
 from normdnn_keras.fields import Schema
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.splits import SPLITS, Split
@@ -43,7 +43,7 @@ def write_report(
     split: Split = "test" if data.rows("test") else "valid"
     most = min(_ROWS, _CELLS // sum(fields.widths.values()))
     rows = scorer(concatenate(list(data.held_out_sample(split, most))))
-    tally, ranked = Tally.of([rows], fields.tasks[0]), importance(data, rows, scorer)
+    tallies, ranked = Tallies(fields.tasks, [rows]), importance(data, rows, scorer)
 
     name = {"test": "test", "valid": "validation"}[split]
     measured = f"the {data.rows(split):,} {name} rows"
@@ -51,11 +51,14 @@ def write_report(
         measured = f"a sample of {len(rows['label']):,} of {measured}"
     facts = {
         "Model": settings["model"]["name"],
-        "Label": config.label,
+        "Label": ", ".join(config.label_names),
         "Data": _listing([one["name"] for one in folder.require("data")["inputs"]["train"]]),
         "Split": split_text(metrics["split"]),
         "Training": f"{data.rows('train'):,} rows at {history.rows_per_second:,.0f} rows/s",
     }
+    for join in config.joins:
+        unknown = data.summary.unknown_keys[join.name]
+        facts[f"Side table {join.name}"] = f"by {join.key}, which it lacks for {unknown:,} rows"
     if history.checks:
         kept, last = history.checks[history.best]["epoch"], history.checks[-1]["epoch"]
         facts["Kept"] = f"the weights of epoch {kept:.2f} of {last:.2f}"
@@ -63,16 +66,19 @@ def write_report(
         folder.report,
         f"Run {folder.path.resolve().name}",
         facts,
-        tally=tally,
+        tally=tallies.first,
+        labels=tallies.metrics().get("labels", {}),
         measured=measured,
         splits={"Validation": metrics["valid"], "Test": metrics["test"]},
-        curves=list(_curves(history)),
+        curves=[*_curves(history), *_position_curve(history)],
         slices=[
             one for cut in _slices(data, fields, rows, ranked["columns"]) for one in cut.results()
         ],
         importance=ranked | {"cut": len(config.features) > MOST_COLUMNS},
         coverage=list(_coverage(data)),
-        left_out=[c for c in config.columns if c.role == "drop" and c.name != config.label],
+        left_out=[
+            c for c in config.columns if c.role == "drop" and c.name not in config.label_names
+        ],
         drift=Reference(data).compare(Profile(data.fields, [rows])),
         compared=f"{name.capitalize()} rows",
         rejected=_rejected(folder.rejected, data.summary.rejected, config),
@@ -98,12 +104,18 @@ def _curves(history: History) -> Iterator[Chart]:
             yield Chart(title, "Epoch", text, series)
 
 
+def _position_curve(history: History) -> Iterator[Chart]:
+    if points := [(int(name), term) for name, term in history.position.items() if name.isdigit()]:
+        series = Series("Learnt term", points, dots=True)
+        yield Chart("What a position adds", "Position", "Log-odds", [series])
+
+
 def _slices(
     data: EncodedData, fields: Schema, rows: Arrays, ranked: list[dict[str, Any]]
 ) -> Iterator[Slices]:
     """By the most important columns of few values, by unseen ids, and by time."""
     config = data.summary.data
-    [task], slots = fields.tasks, fields.slots
+    task, slots = fields.tasks[0], fields.slots
     plain = {c.name for c in config.features if c.role == "category" and not c.hash_buckets}
     sizes = {f.name: f.size for f in data.fields if FIRST_TOKEN_ID + 1 < f.size <= _SLICED_IDS}
     chosen = [one["column"] for one in ranked if one["column"] in plain & sizes.keys()]
@@ -150,7 +162,10 @@ def _rejected(path: Path, total: int, config: DataConfig) -> dict[str, Any]:
         with path.open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in islice(file, _COUNTED_REJECTS)]
     # A reason quotes the value, which only a feature's may do here.
-    left_out = {column.name for column in config.columns if column.role == "drop"} - {config.label}
+    left_out = {column.name for column in config.columns if column.role == "drop"} - {
+        *config.label_names,
+        config.position,
+    }
     rows = [row | {"reason": "unreadable"} if row["column"] in left_out else row for row in rows]
     columns = Counter(row["column"] or "" for row in rows).most_common(_SHOWN_REJECTS)
     return {"total": total, "counted": len(rows), "columns": columns, "rows": rows[:_SHOWN_REJECTS]}

@@ -10,6 +10,7 @@ from normdnn_keras.config import Config, ModelConfig, Stated, merge
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import Source
+from normdnn_keras.pipelines.side_tables import SideData
 
 if TYPE_CHECKING:
     from normdnn_keras.training import Custom
@@ -39,6 +40,8 @@ def resolve(stated: Mapping[str, Any]) -> Config:
         and (is_real or not is_log),
         "rates and clicks out of impressions need all their negatives": is_sampled
         and config.data.labels == "rate",
+        "a label that implies another needs log loss": config.data.implies
+        and not (is_log or is_real),
         "export.calibrate needs log loss": config.export.calibrate and not is_log,
         "log loss needs clicks or rates, and data.labels says real": is_real and is_log,
     }
@@ -47,23 +50,29 @@ def resolve(stated: Mapping[str, Any]) -> Config:
     return config.model_copy(update={"model": registry.completed(config.model)})
 
 
-def describe(sources: Sequence[Source], stated: Stated, *, check_leaks: bool = True) -> Stated:
+def describe(
+    sources: Sequence[Source], stated: Stated, side: SideData, *, check_leaks: bool = True
+) -> Stated:
     """The settings with the log's description completed, and the split that follows."""
     given = Config.checked(stated)
     split = given.preprocess.split or (None if given.recipe == "default" else "random")
     is_open = split != "random" and given.warm_start is None
-    data = infer(sources, given.data, check_leaks=check_leaks, find_time=is_open)
+    data = infer(sources, given.data, check_leaks=check_leaks, find_time=is_open, side=side)
     if split == "time" and data.time is None:
         raise NormDNNError(
             "No column is clearly the time of the event. Name it with --set data.time=COL."
         )
     stated = stated | {"data": data.model_dump(mode="json", exclude_defaults=True)}
-    if not (is_open and data.time):
-        return stated
     # Plain numbers order the rows, and say nothing of hours and days.
     holds_times = any(
         c.name == data.time and (c.role == "timestamp" or c.format) for c in data.columns
     )
+    if data.histories and not (holds_times and split != "random"):
+        raise NormDNNError(
+            "--history needs a split by time, on a column that holds dates or times."
+        )
+    if not (is_open and data.time):
+        return stated
     return merge(stated, {"preprocess.split": "time" if holds_times else None})
 
 

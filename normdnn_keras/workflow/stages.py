@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.detection import overview
 from normdnn_keras.pipelines.readers import Source, resolve
+from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.pipelines.splits import SPLITS, Split
 from normdnn_keras.serving.registry.exports import Export
 from normdnn_keras.serving.registry.refreshed import with_refreshed
@@ -37,18 +39,19 @@ class Inputs:
 
     sources: dict[Split, list[Source]]
     config: Config
+    side: SideData
 
     @classmethod
-    def of(cls, data: Any, valid: Any, test: Any, stated: Stated) -> "Inputs":
+    def of(cls, data: Any, valid: Any, test: Any, stated: Stated, side: SideData) -> "Inputs":
         given: dict[Split, Any] = {"train": data, "valid": valid, "test": test}
         sources = {split: resolve(source) for split, source in given.items() if source is not None}
         _refuse_overlap(sources)
-        stated = settings.describe(sources["train"], stated)
+        stated = settings.describe(sources["train"], stated, side)
         for line in overview(Config.checked(stated).data):
             logger.info("%s", line)
         config = settings.resolve(stated)
         check_inheritable(config)
-        return cls(sources, config)
+        return cls(sources, config, side)
 
     @cached_property
     def entry(self) -> dict[str, Any]:
@@ -64,7 +67,11 @@ class Inputs:
             ]
             for split, sources in self.sources.items()
         }
-        contents = {split: [one["fingerprint"] for one in inputs[split]] for split in inputs}
+        contents: dict[str, Any] = {
+            split: [one["fingerprint"] for one in inputs[split]] for split in inputs
+        }
+        if beside := [*chain(*self.side.tables), *self.side.events]:
+            contents["side"] = [source.fingerprint() for source in beside]
         config = _sections(self.config, "data", "preprocess")
         earlier = _earlier_key(self.config)
         # Format 1 split at random without saying so.
@@ -140,6 +147,7 @@ def preprocess(folder: RunFolder, inputs: Inputs, beam_args: Sequence[str]) -> N
             folder.rejected,
             beam_args,
             earlier,
+            inputs.side,
         )
 
 
@@ -209,6 +217,8 @@ def evaluate(folder: RunFolder) -> dict[str, Any]:
         "split": describe_split(folder, data),
         "rejected_rows": data.summary.rejected,
     }
+    further = {"position": history.position, "unknown_keys": data.summary.unknown_keys}
+    metrics |= {name: value for name, value in further.items() if value}
     write_text(folder.metrics, json.dumps(metrics, indent=1) + "\n")
     write_report(
         folder, scorers[folders["test" if data.rows("test") else "valid"]], fields, history, metrics

@@ -16,6 +16,9 @@ _FIXED = (
     "data.positive",
     "data.threshold",
     "data.impressions",
+    "data.other_labels",
+    "data.implies",
+    "data.position",
     "data.time",
     "data.serial_ids",
     "preprocess.buckets",
@@ -88,7 +91,14 @@ def check_inheritable(config: Config) -> None:
     remedy = f"Keep it as it is in {folder.path}, or train without --warm-start."
     old, new = (
         {
-            c.name: (c.role, c.separator, c.hash_buckets, c.table, c.name in one.data.context)
+            c.name: (
+                c.role,
+                c.separator,
+                c.hash_buckets,
+                c.table,
+                c.name in one.data.shared,
+                c.length if c.role == "vector" else c.candidate,
+            )
             for c in one.data.features
         }
         for one in (before, config)

@@ -8,12 +8,15 @@ import numpy as np
 from normdnn_keras.config import presets
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.detection import markers, roles, times
+from normdnn_keras.pipelines.detection import lists, markers, roles, side_data, times
 from normdnn_keras.pipelines.detection.event_time import with_event_time
-from normdnn_keras.pipelines.detection.leaks import find_leak
+from normdnn_keras.pipelines.detection.leaks import find_leak, history_leak
+from normdnn_keras.pipelines.detection.other_labels import with_other_labels
 from normdnn_keras.pipelines.detection.sample import SAMPLE_ROWS, Sample, take_sample
-from normdnn_keras.pipelines.detection.target import find_label, label_rows, restates_label
+from normdnn_keras.pipelines.detection.sequences import with_sequences
+from normdnn_keras.pipelines.detection.target import find_label, restates_label
 from normdnn_keras.pipelines.readers import Source, libfm, names
+from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.threads import on_all_cores
 
 _PRESET_ROWS = 5000
@@ -26,6 +29,7 @@ def infer(
     *,
     check_leaks: bool = True,
     find_time: bool = False,
+    side: SideData = SideData(),  # noqa: B008
 ) -> DataConfig:
     """Completes a configuration. What it states already is checked and kept.
 
@@ -40,10 +44,13 @@ def infer(
         config = _libfm_columns(sample, config)
         if libfm.ENTRIES not in (column.name for column in config.columns):
             sample = take_sample(sources, config)
+    sample, config, joined = side_data.attach(sample, config, side.tables)
     sample, config = markers.settle(sample, config)
     config = find_label(sample, _check_names(sample, config))
     assert config.label is not None
-    label = label_rows(sample, config)
+    config, labels = with_other_labels(sample, config)
+    label = labels[str(config.label)]
+    keys = {*config.keys.values(), *(n for one in config.histories for n in (one.user, one.item))}
 
     listed = {column.name: column for column in config.columns}
     is_full_list = config.label in listed
@@ -55,6 +62,12 @@ def infer(
             column = column.model_copy(update={"role": "drop", "reason": reason})
         elif name in listed:
             column = listed[name].model_copy(update={"reason": listed[name].reason or "stated"})
+        elif name in keys:
+            column = Column(name=name, role="category", reason="what a table or a history goes by")
+        elif name in joined and not any(
+            c.source == joined[name].source for c in listed.values() if is_full_list
+        ):
+            column = joined[name].choose(name, label)
         elif restates_label(sample.columns[name], sample, config, label):
             column = Column(name=name, role="drop", reason="follows from the label")
         elif not is_full_list:
@@ -63,20 +76,55 @@ def infer(
             column = Column(name=name, role="drop", reason="not among the listed columns")
         else:
             column = Column(name=name, role="drop", reason="the group or the time")
+        if name in joined:
+            column = column.model_copy(update={"source": joined[name].source})
         if name in sample.columns:
+            column = _with_length(column, sample)
             column = _with_format(column, sample, config)
             if not is_full_list:
                 column = roles.with_decimals(column, sample.columns[name])
-            column = _with_leak(column, sample, config, label, check_leaks)
+            column = _with_leak(column, sample, config, labels, check_leaks)
         return column
 
     update: dict[str, Any] = {"columns": tuple(on_all_cores(describe, dict.fromkeys(order)))}
     if sample.layout.keyed:
         gaps = [name for name, values in sample.columns.items() if values.present < sample.rows]
-        gaps = [name for name in gaps if name != config.label]
+        gaps = [name for name in gaps if name != config.label and name not in joined]
         update["optional"] = tuple(dict.fromkeys([*config.optional, *gaps]))
     config = config.model_copy(update=update)
-    return _check_features(with_event_time(sample, config, set(listed)) if find_time else config)
+    config = with_event_time(sample, config, set(listed)) if find_time else config
+    config = with_sequences(sample, side_data.with_histories(sample, config, side.events), listed)
+    columns = (
+        _with_leak(c, sample, config, labels, check_leaks)
+        if c.role == "sequence" and c.name in sample.columns
+        else c
+        for c in config.columns
+    )
+    config = config.model_copy(update={"columns": tuple(columns)})
+    return _check_features(_with_context(config, is_full_list))
+
+
+def _with_context(config: DataConfig, is_settled: bool) -> DataConfig:
+    """A history is sent or looked up once. What is looked up goes with its key."""
+    context = config.context
+    if not (context or is_settled):
+        context = tuple(config.key_of(c) or c.name for c in config.features if c.role == "sequence")
+    keys = {c.name: config.key_of(c) for c in config.features if c.source}
+    for name in (name for name in context if name in keys and keys[name] not in context):
+        raise NormDNNError(
+            f"{name!r} is looked up by {keys[name]!r}. Put that in --context instead."
+        )
+    return config.model_copy(
+        update={"context": tuple(dict.fromkeys(n for n in context if n not in keys))}
+    )
+
+
+def _with_length(column: Column, sample: Sample) -> Column:
+    if column.role != "vector" or column.length:
+        return column
+    if (length := lists.vector_length(sample.columns[column.name])) is None:
+        raise NormDNNError(f"The vector {column.name!r} needs as many numbers in every row.")
+    return column.model_copy(update={"length": length})
 
 
 def _libfm_columns(sample: Sample, config: DataConfig) -> DataConfig:
@@ -106,9 +154,22 @@ def _check_names(sample: Sample, config: DataConfig) -> DataConfig:
         return bound[name]
 
     update: dict[str, Any] = {}
-    for setting in ("label", "weight", "impressions", "group", "time"):
+    for setting in ("label", "weight", "impressions", "group", "time", "position"):
         if (name := getattr(config, setting)) is not None:
             update[setting] = spell(name, f"{setting} column", present)
+    update["other_labels"] = tuple(
+        one.model_copy(update={"name": spell(one.name, "label column", present)})
+        for one in config.other_labels
+    )
+    update["histories"] = tuple(
+        one.model_copy(
+            update={
+                use: spell(getattr(one, use), f"{use} column", [*present, *listed])
+                for use in ("user", "item")
+            }
+        )
+        for one in config.histories
+    )
     known = list(dict.fromkeys([*present, *listed]))
     for setting, what in (
         ("drop", "column to drop"),
@@ -118,15 +179,17 @@ def _check_names(sample: Sample, config: DataConfig) -> DataConfig:
         update[setting] = tuple(
             dict.fromkeys(spell(n, what, known) for n in getattr(config, setting))
         )
-    for column in config.features:
+    for column in config.inputs:
         if column.name not in (*update["drop"], *config.optional):
             spell(column.name, "column", present)
     return config.model_copy(update=update)
 
 
 def _why_no_feature(name: str, config: DataConfig) -> str | None:
-    if name == config.label:
+    if name in config.label_names:
         return "the label"
+    if name == config.position:
+        return "the position"
     if name == config.weight:
         return "the weight"
     if name == config.impressions:
@@ -148,18 +211,29 @@ def _with_format(column: Column, sample: Sample, config: DataConfig) -> Column:
 
 
 def _with_leak(
-    column: Column, sample: Sample, config: DataConfig, label: np.ndarray, strict: bool
+    column: Column, sample: Sample, config: DataConfig, labels: dict[str, np.ndarray], strict: bool
 ) -> Column:
     column = column.model_copy(update={"reason": column.reason.partition(_LEAK_NOTE)[0]})
     if column.role == "drop" or column.name in config.allow_leak:
         return column
-    score = find_leak(column, sample.columns[column.name], label, config.labels != "real")
+    scales = [config.labels, *(one.labels for one in config.other_labels)]
+    values, candidate = sample.columns[column.name], sample.columns.get(column.candidate or "")
+
+    def leak(label: np.ndarray, is_binary: bool) -> str | None:
+        held = candidate and is_binary and history_leak(values, column.separator, candidate, label)
+        return held or find_leak(column, values, label, is_binary)
+
+    found = (
+        (name, leak(label, scale != "real"))
+        for (name, label), scale in zip(labels.items(), scales, strict=True)
+    )
+    name, score = next((one for one in found if one[1]), (None, None))
     if score is None:
         return column
     remedy = f"leave it out with --drop {column.name!r}, or confirm it in data.allow_leak"
     if strict:
         raise NormDNNError(
-            f"Column {column.name!r} all but gives away the label {config.label!r}: "
+            f"Column {column.name!r} all but gives away the label {name!r}: "
             f"{score}. Is it known before the click? Either {remedy}."
         )
     return column.model_copy(update={"reason": f"{column.reason}{_LEAK_NOTE} ({score}): {remedy}"})
@@ -173,6 +247,20 @@ def _check_features(config: DataConfig) -> DataConfig:
                 f"The context column {name!r} is no feature ({reasons[name]}). "
                 "Remove it from --context."
             )
+    ids = {c.name: c for c in config.features if c.role == "category" and not c.hash_buckets}
+    for source, key in config.keys.items():
+        if key not in ids or ids[key].source:
+            raise NormDNNError(
+                f"{source} is looked up by {key!r}, which has to be a plain category of the log."
+            )
+    if lost := [c.name for c in config.features if c.source and c.source not in config.keys]:
+        raise NormDNNError(
+            f"The source of {lost[0]!r} is in neither data.joins nor data.histories."
+        )
+    if config.position and config.position in (*config.label_names, config.time, config.weight):
+        raise NormDNNError(
+            f"The position {config.position!r} cannot also be a label, the time or the weight."
+        )
     plain = set(config.pairable)
     for pair in config.pairs or ():
         if len(plain & set(pair)) < 2 or (config.pairs or ()).count(pair) > 1:

@@ -27,7 +27,12 @@ def with_event_time(sample: Sample, config: DataConfig, stated: set[str]) -> Dat
         for values in [sample.columns[c.name]]
         for seconds in [values.per_row(timestamps.to_seconds(values.tokens, c.format))]
     }
-    fitting = [name for name in times if _may_be_event_time(sample.columns[name], sample, config)]
+    own = {column.name for column in config.inputs}
+    fitting = [
+        name
+        for name in times
+        if name in own and _may_be_event_time(sample.columns[name], sample, config)
+    ]
 
     def merit(name: str) -> tuple[bool, float, int]:
         """An event comes after the dates that describe its user and its item."""

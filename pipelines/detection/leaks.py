@@ -1,6 +1,7 @@
 """Finds columns that all but give away the label."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from normdnn_keras import metrics
 from normdnn_keras.config.data import Column
@@ -10,6 +11,7 @@ from normdnn_keras.pipelines.features import timestamps
 _LEAK = 0.98
 _MIN_ROWS = 15
 _BINS = 64
+_LIST_ROWS = 20_000
 _FOLDS = 5
 _BY_CHANCE = 1e-9
 
@@ -38,6 +40,21 @@ def find_leak(column: Column, values: Values, label: np.ndarray, is_binary: bool
     if auc >= _LEAK:
         return f"alone it reaches AUC {auc:.3f} on held-out rows"
     return None if (label % 1).any() else _set_by_clicks(values.codes[known], label > 0)
+
+
+def history_leak(lists: Values, separator: str, candidate: Values, label: np.ndarray) -> str | None:
+    """A history that was written after the row holds the candidate wherever it was clicked."""
+    rows = np.flatnonzero((lists.codes >= 0) & (candidate.codes >= 0) & np.isfinite(label))[
+        :_LIST_ROWS
+    ]
+    entries = pc.split_pattern(lists.tokens.take(lists.codes[rows]), separator)
+    token = np.asarray(pc.index_in(entries.flatten(), candidate.tokens).fill_null(-1))
+    row = rows[np.asarray(pc.list_parent_indices(entries))]
+    held = label[np.unique(row[token == candidate.codes[row]])] > 0
+    rate = np.mean(label[rows] > 0) if len(rows) else 1
+    if held.sum() >= _MIN_ROWS * 2 and 1 - held.mean() < (1 - rate) / 20:
+        return f"{held.mean():.1%} of the rows whose {candidate.name!r} it holds are clicks"
+    return None
 
 
 def _set_by_clicks(codes: np.ndarray, clicked: np.ndarray) -> str | None:

@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from normdnn_keras.config.data import MAX_VECTOR
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.detection.sample import Values
 from normdnn_keras.pipelines.features import cells
+from normdnn_keras.pipelines.features.vector import split_text
 from normdnn_keras.pipelines.readers.delimited import SPELLINGS
 
 LOCAL_NUMBER = "|".join(SPELLINGS.values())
@@ -24,6 +26,17 @@ def is_vector(values: Values) -> bool:
         head, rf"^[\[{{]? *{cells.DECIMAL}(?:[|;,\s]+{cells.DECIMAL}){{2,}} *[\]}}]?$"
     )
     return bool((numbers & cells.matches(head, r"\.\d*[1-9].*\.\d*[1-9]")).sum() > len(head) / 2)
+
+
+def vector_length(values: Values) -> int | None:
+    """The numbers in a cell, if next to all have as many."""
+    lengths = np.asarray(pc.list_value_length(split_text(values.tokens[:1000])).drop_null())
+    usual = int(np.bincount(lengths, minlength=1).argmax())
+    if usual > MAX_VECTOR:
+        raise NormDNNError(
+            f"Column {values.name!r} has vectors of {usual:,} numbers. The limit is {MAX_VECTOR:,}."
+        )
+    return usual if usual and np.mean(lengths == usual) >= 0.9 else None
 
 
 def printed(values: Values) -> np.ndarray:

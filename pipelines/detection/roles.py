@@ -40,7 +40,9 @@ def choose(values: Values, sample: Sample, label: np.ndarray, keep: bool) -> Col
     if values.kind is not None and not len(values.tokens):
         return column("drop", f"values of type {values.kind} are not supported")
     if lists.is_vector(values):
-        return column("drop", "vectors of numbers are not supported")
+        if length := lists.vector_length(values):
+            return Column(name=values.name, role="vector", reason="lists of floats", length=length)
+        return column("drop", "lists of floats that differ in length")
     if values.kind is not None:
         return column("multi", "lists")
     if not len(values.tokens):

@@ -135,7 +135,7 @@ def take_sample(sources: Sequence[Source], config: DataConfig, rows: int = SAMPL
     if not tables:
         raise NormDNNError(f"{chosen[0].name} has no rows. Export it again.")
     # A name keeps the spelling that the configuration, or else the first file, gives it.
-    stated = [config.label or "", *(column.name for column in config.columns)]
+    stated = [*config.label_names, *(column.name for column in config.of_log().columns)]
     found: dict[str, dict[int, pa.ChunkedArray]] = {}
     for place, table in enumerate(tables):
         known = names.bind(dict.fromkeys([*stated, *found]), table.column_names)
@@ -156,7 +156,9 @@ def take_sample(sources: Sequence[Source], config: DataConfig, rows: int = SAMPL
         certain = tuple(value for value in config.missing_values if value not in DOUBTFUL)
         config = config.model_copy(update={"missing_values": certain})
 
-    label_names = [names.fold(config.label)] if config.label else sum(LABEL_NAMES, ())
+    label_names = (
+        list(map(names.fold, config.label_names)) if config.label else sum(LABEL_NAMES, ())
+    )
 
     def values(name: str) -> Values:
         parts = [found[name].get(place, pa.nulls(len(table))) for place, table in enumerate(tables)]

@@ -10,6 +10,8 @@ _TITLES = {
     "category": "Categories",
     "number": "Numbers",
     "multi": "Lists",
+    "sequence": "Histories",
+    "vector": "Vectors",
     "timestamp": "Times",
     "age": "Dates, as ages",
     "sparse": "Weighted lists",
@@ -19,13 +21,19 @@ _TITLES = {
 def overview(config: DataConfig) -> Iterator[str]:
     """The label, a line for each role, and what is left out. Doubtful columns come first."""
     yield f"Label: {config.label}{_meaning(config)}"
+    for one in config.other_labels:
+        yield f"Label: {one.name}{_meaning(config.for_label(one))}"
+    for label, implied in (config.implies or {}).items():
+        yield f"{label} implies {implied}, and gets the lower score"
+    for join in config.joins:
+        yield f"Joining {join.name} by {join.key}"
     for role in dict.fromkeys(column.role for column in config.features):
         own = sorted((c for c in config.features if c.role == role), key=_is_guess, reverse=True)
         yield f"{_TITLES.get(role, role)}: {_some([c.name + '?' * _is_guess(c) for c in own])}"
     if any(map(_is_guess, config.features)):
         yield "A ? marks integers that may be codes or quantities. See normdnn init to change one."
     for column in config.columns:
-        if column.role == "drop" and column.name != config.label:
+        if column.role == "drop" and column.name not in (*config.label_names, config.position):
             yield f"Leaving out {column.name!r}: {column.reason}"
 
 

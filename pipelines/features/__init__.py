@@ -6,7 +6,9 @@ from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
 from normdnn_keras.pipelines.features.number import Number
+from normdnn_keras.pipelines.features.sequence import Length, Match, Sequence
 from normdnn_keras.pipelines.features.timestamp import Timestamp
+from normdnn_keras.pipelines.features.vector import Vector
 
 CONTEXT, CANDIDATE = "context_", ""
 """The two groups of features, as prefixes of the transform graph's outputs."""
@@ -17,10 +19,14 @@ KINDS: dict[str, type[Feature]] = {
     "timestamp": Timestamp,
     "pair": Pair,
     "multi": Multi,
+    "sequence": Sequence,
     "sparse": Sparse,
     "number": Number,
     "age": Age,
     "serial_age": SerialAge,
+    "match": Match,
+    "length": Length,
+    "vector": Vector,
 }
 """In the order of their fields: those with statistics, then others with a vocabulary, then all."""
 
@@ -32,11 +38,17 @@ def feature(column: Column, data: DataConfig) -> Feature:
 
 def requested(data: DataConfig) -> list[Feature]:
     """The features that are a request's inputs."""
-    return [feature(column, data) for column in data.features]
+    return [feature(column, data) for column in data.inputs]
+
+
+def histories(data: DataConfig) -> list[Feature]:
+    """The built histories, which a request may send."""
+    names = {one.name for one in data.histories}
+    return [feature(column, data) for column in data.features if column.name in names]
 
 
 def encoded(data: DataConfig) -> list[Feature]:
-    """Those, and then the ones that are made from them."""
+    """Every column's feature, and then the ones that are made from them."""
     roles = {column.name: column.role for column in data.features}
     serial = [
         name
@@ -44,7 +56,13 @@ def encoded(data: DataConfig) -> list[Feature]:
         if name in roles and roles.get(str(data.time)) == "timestamp"
     ]
     pairs = (Pair(members, data) for members in data.pairs or ())
-    return [*requested(data), *pairs, *(SerialAge(name, data) for name in serial)]
+    sequences = (column for column in data.features if column.role == "sequence")
+    return [
+        *(feature(column, data) for column in data.features),
+        *pairs,
+        *(SerialAge(name, data) for name in serial),
+        *(kind(column, data) for column in sequences for kind in (Match, Length)),
+    ]
 
 
 def groups(data: DataConfig) -> dict[str, list[Feature]]:
@@ -53,8 +71,9 @@ def groups(data: DataConfig) -> dict[str, list[Feature]]:
     The graph encodes each group apart, so that a ranking request's context is looked up once.
     """
     both: dict[str, list[Feature]] = {CONTEXT: [], CANDIDATE: []}
+    shared = data.shared
     for one in sorted(encoded(data), key=lambda one: list(KINDS.values()).index(type(one))):
-        both[CONTEXT if set(one.sources) <= set(data.context) else CANDIDATE].append(one)
+        both[CONTEXT if set(one.sources) <= shared else CANDIDATE].append(one)
     return {prefix: features for prefix, features in both.items() if features}
 
 

@@ -54,7 +54,7 @@ class Age(Number):
     def _age(self, graph: Graph) -> Tensor:
         hours = [_graph_hours(one, graph) for one in self._times]
         # Only a context may be broadcast.
-        if len({name in self.data.context for name in self.sources}) == 1:
+        if len({name in self.data.shared for name in self.sources}) == 1:
             hours = tf.unstack(stack(hours, axis=0))
         return sum(hours[1:]) - hours[0]
 

@@ -50,7 +50,8 @@ class Graph:
     Attributes:
         fitted: What each feature's `fit` returned.
         canonical: Turns the keys of tokens' other spellings into their own.
-        members: The keys of the categories that pairs need.
+        members: The keys of the categories that pairs need, and of the sequences.
+        stale: For each sequence, the rows whose history may lack its latest events.
     """
 
     inputs: Mapping[str, Tensor]
@@ -58,6 +59,7 @@ class Graph:
     fitted: Mapping[str, Any]
     canonical: Callable[[Tensor], Tensor]
     members: dict[str, Tensor] = field(default_factory=dict)
+    stale: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Feature:
@@ -80,6 +82,11 @@ class Feature:
 
     def __init__(self, column: Column, data: DataConfig) -> None:
         self.column, self.data, self.name = column, data, column.name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one row's input."""
+        return ()
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -156,7 +163,10 @@ class Feature:
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         """A kind overrides this in place of `encode` if its columns are faster together."""
         return [
-            one.encode(one.blank_markers(tf.ensure_shape(graph.inputs[one.name], [None])), graph)
+            one.encode(
+                one.blank_markers(tf.ensure_shape(graph.inputs[one.name], [None, *one.shape])),
+                graph,
+            )
             for one in features
         ]
 

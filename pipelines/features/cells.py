@@ -1,8 +1,10 @@
 """Values of any type as canonical text or as numbers, for the features to make cells of.
 
-A cell is a float32 (NaN is missing) for a number, and bytes (empty is missing) for every other
-role. Files, data frames and the client's requests all pass through here, so a value means the same
-wherever it came from. Text is rewritten in three ways only, which the graph repeats for requests
+A cell is a float32 (NaN is missing) for a number, several for a vector, and bytes (empty is
+missing) for every other role. Files, data frames and the client's requests all pass through here,
+so a value means the same wherever it came from.
+
+Text is rewritten in three ways only, which the graph repeats for requests
 written by hand: it is trimmed, `aliases` are replaced, and `WHOLE_NUMBER` loses its `.0`.
 """
 
@@ -65,12 +67,39 @@ def durations(name: str) -> NormDNNError:
 
 def to_arrow(values: Any) -> pa.Array:
     """One Arrow array. Python objects of mixed types become text."""
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] > 1:
+        return pa.FixedSizeListArray.from_arrays(to_arrow(values.ravel()), values.shape[1])
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
             values = from_objects(list(values))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def from_matrix(matrix: np.ndarray) -> pa.Array:
+    """The cells of float32 vectors."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(matrix).ravel())]
+    return pa.Array.from_buffers(pa.binary(4 * matrix.shape[1]), len(matrix), buffers)
+
+
+def to_matrix(vectors: pa.Array) -> np.ndarray:
+    """Undoes `from_matrix`."""
+    width = vectors.type.byte_width // 4
+    flat = np.frombuffer(
+        vectors.buffers()[1] or b"", np.float32, len(vectors) * width, 4 * width * vectors.offset
+    )
+    return flat.reshape(-1, width)
+
+
+def are_vectors(own: pa.Array) -> bool:
+    return isinstance(own.type, pa.FixedSizeBinaryType)
+
+
+def taken(own: pa.DictionaryArray, rows: np.ndarray) -> pa.DictionaryArray:
+    """Some rows' cells, with a dictionary of only theirs."""
+    used = own.indices.take(rows).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, own.dictionary.take(used.dictionary))
 
 
 def to_numbers(

@@ -51,6 +51,16 @@ def _from_numbers(numbers: np.ndarray, config: DataConfig) -> np.ndarray:
     return labels
 
 
+def with_implied(found: dict[str, np.ndarray], config: DataConfig) -> dict[str, np.ndarray]:
+    """Without a click there was no purchase, whether or not the log says so."""
+    found, implies = dict(found), config.implies or {}
+    for label, implied in [*implies.items()] * len(implies):
+        if label != config.label and {label, implied} <= found.keys():
+            is_ruled_out = np.isnan(found[label]) & (found[implied] == 0)
+            found[label] = np.where(is_ruled_out, np.float32(0), found[label])
+    return found
+
+
 def to_rates(clicks: np.ndarray, impressions: np.ndarray) -> np.ndarray:
     """NaN where there are more clicks than impressions."""
     rates = clicks / np.where(impressions > 0, impressions, 1)

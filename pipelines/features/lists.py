@@ -19,7 +19,7 @@ from normdnn_keras.pipelines.features.tokens import Tensor
 logger = logging.getLogger(__name__)
 
 MAX_LENGTH = 4096
-"""Every row is padded to the longest list, so one runaway cell would cost all of them."""
+"""A batch is padded to the longest list, so one runaway cell would slow all of them."""
 
 _USUAL_SHARE, _NEVER_CUT = 0.999, 128
 _LARGEST_VALUE, _MOST_DEVIATIONS, _FIT_AS_THEY_ARE = 1e6, 8.0, 5
@@ -27,7 +27,13 @@ _SAMPLED_ENTRIES, _SCALED_TOKENS, _LEAST_ENTRIES = 50_000, 10_000, 20
 
 
 class _List(Feature):
-    """What it fits is its number of slots, to which every row is padded or cut."""
+    """What it fits is its number of slots, to which every row is padded or cut.
+
+    Attributes:
+        limit: The most entries of a cell that is not malformed.
+    """
+
+    limit = MAX_LENGTH
 
     def malformed(self, text: pa.Array) -> np.ndarray:
         raise NotImplementedError
@@ -59,16 +65,11 @@ class _List(Feature):
             aliases = tokens.float_keys(own, self.name)
             aliases |= tokens.accent_keys(pa.array(own.numpy(), pa.binary()), self.name)
         found = Tokens(keys.dictionary.to_numpy()[:, None], entries, lengths[rows], aliases)
-        return found, np.bincount(lengths[rows], minlength=MAX_LENGTH + 1)
+        return found, np.bincount(lengths[rows].clip(max=MAX_LENGTH), minlength=MAX_LENGTH + 1)
 
     def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
-        """A few runaway lists must not set every row's length."""
         rows_by_length = np.sum(observed, axis=0)
-        lengths = np.flatnonzero(rows_by_length)
-        usual = np.searchsorted(rows_by_length.cumsum(), _USUAL_SHARE * rows_by_length.sum())
-        longest = int(lengths[lengths <= max(_NEVER_CUT, 4 * usual)].max(initial=1))
-        before = [f.length for f in earlier.fields if f.name == self.name] if earlier else []
-        slots = max([longest + longest // 4 + 1, *before])
+        slots = self._usual_slots(rows_by_length, earlier)
         if cut := rows_by_length[slots + 1 :].sum():
             logger.warning(
                 "%r has %s training rows with far longer lists than the rest. The model reads "
@@ -77,14 +78,27 @@ class _List(Feature):
             )
         return slots
 
+    def _usual_slots(self, rows_by_length: np.ndarray, earlier: Summary | None) -> int:
+        """A few runaway lists must not set every row's length."""
+        lengths = np.flatnonzero(rows_by_length)
+        usual = np.searchsorted(rows_by_length.cumsum(), _USUAL_SHARE * rows_by_length.sum())
+        longest = int(lengths[lengths <= max(_NEVER_CUT, 4 * usual)].max(initial=1))
+        before = [f.length for f in earlier.fields if f.name == self.name] if earlier else []
+        return max([longest + longest // 4 + 1, *before])
+
     def fields(self, sizes: Mapping[str, int], fitted: Any, statistics: int) -> list[Field]:
         kind: Any = self.column.role
-        return [Field(self.name, kind, sizes[self.name], _slots(fitted), table=self.column.table)]
+        shared: Any = {"table": self.column.table, "candidate": self.column.candidate}
+        return [Field(self.name, kind, sizes[self.name], _slots(fitted), **shared)]
 
     def encode(self, x: Tensor, graph: Graph) -> Encoded:
+        return self._spread(x, *self.split(x), graph)
+
+    def _spread(
+        self, x: Tensor, places: Tensor, text: Tensor, values: Tensor, graph: Graph
+    ) -> Encoded:
         length = _slots(graph.fitted[self.name])
-        places, text, values = self.split(x)
-        fits = places[:, 1] < length
+        fits = (places[:, 1] >= 0) & (places[:, 1] < length)
         places, shape = tf.boolean_mask(places, fits), tf.stack([tf.size(x, tf.int64), length])
 
         def spread(flat: Tensor) -> Tensor:
@@ -110,10 +124,10 @@ class Multi(_List):
         return f"first{self.column.separator}second"
 
     def malformed(self, text: pa.Array) -> np.ndarray:
-        return np.asarray(pc.count_substring(text, self.column.separator)) >= MAX_LENGTH
+        return np.asarray(pc.count_substring(text, self.column.separator)) >= self.limit
 
     def explain(self, value: str) -> str:
-        return f"{value} has more tokens than the limit of {MAX_LENGTH:,}."
+        return f"{value} has more tokens than the limit of {self.limit:,}."
 
     def ambiguous_markers(self) -> list[bytes]:
         separator = self.column.separator.encode()

@@ -15,7 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
-from normdnn_keras.pipelines.features.cells import WHOLE_NUMBER, aliases, data
+from normdnn_keras.pipelines.features.cells import (
+    WHOLE_NUMBER,
+    aliases,
+    are_vectors,
+    data,
+    to_matrix,
+)
 from normdnn_keras.pipelines.features.lazy import tf
 
 Tensor: TypeAlias = Any
@@ -32,6 +38,13 @@ def to_tensor(strings: pa.Array) -> Tensor:
     _, offsets, data = strings.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
     return tf.strings.substr(data.to_pybytes() if data else b"", bounds[:-1], np.diff(bounds))
+
+
+def from_cells(own: pa.Array) -> Tensor:
+    """Any role's cells as the graph takes them."""
+    if are_vectors(own):
+        return tf.constant(to_matrix(own))
+    return tf.constant(own.to_numpy()) if pa.types.is_floating(own.type) else to_tensor(own)
 
 
 def salt(field: str) -> int:

@@ -21,11 +21,14 @@ from normdnn_keras.pipelines.jobs.analysis import Analysis
 from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.jobs.staging import Part, StagedBlock, StagedLog
 from normdnn_keras.pipelines.jobs.timeline import Timeline
+from normdnn_keras.pipelines.ragged import packed
 from normdnn_keras.pipelines.splits import FOLDS, SPLITS, draw, folds
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, STATISTICS, UNSEEN_ID, click_statistics
 from normdnn_keras.storage.arrays import read_arrays, select, write_arrays
 
 _loading = Lock()
+_MOST_CELLS = 2**25
+"""The slots that pass through the graph at once."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class _Job:
     config: PreprocessConfig
     timeline: Timeline | None
     least: Any
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(
+            f for own in groups(self.data).values() for one in own for f in self.fields[one.name]
+        )
 
     @cached_property
     def joins_columns(self) -> bool:
@@ -115,7 +124,24 @@ def _load(transform: Path, side: Path | None, job: UUID) -> tuple[Encoder, np.nd
 
 def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
     number, part = task
-    block = part.load(job.data)
+    block, step = part.load(job.data), max(1, _MOST_CELLS // sum(job.schema.widths.values()))
+    timeline = job.timeline if part.split is None else None
+    known = timeline.statistics(part, job.config, job.least) if timeline else None
+    counts = [
+        _encode_rows(
+            block.between(start, start + step),
+            f"{number:06d}-{start:09d}",
+            part,
+            known and (known[0], select(known[1], slice(start, None))),
+            job,
+        )
+        for start in range(0, len(block.row), step)
+    ]
+    return np.sum(counts, axis=0)
+
+
+def _encode_rows(block: StagedBlock, name: str, part: Part, known: Any, job: _Job) -> np.ndarray:
+    """`known` holds the rows' point-in-time statistics, as `Timeline.statistics` gives them."""
     with _loading:
         encoder, side = _load(job.transform, job.side, job.id)
     distinct: dict[str, tf.Tensor] = {}
@@ -143,8 +169,6 @@ def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
 
     slots = sum(field.id_slots for fields in job.fields.values() for field in fields)
     special = np.zeros((len(SPLITS), 2, slots), np.int64)
-    timeline = job.timeline if part.split is None else None
-    known = timeline.statistics(part, job.config, job.least) if timeline else None
     outcomes = _outcomes(block)
     for index, split in enumerate(SPLITS):
         chosen = np.flatnonzero(block.split == index)
@@ -155,19 +179,20 @@ def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
         out_of_fold = side if split == "train" and job.timeline is None else None
         ids, values = _expand(block, chosen, encoded, job, out_of_fold)
         if known and side is not None:
-            _as_of_their_time(ids, values, chosen, outcomes["time"][chosen], *known, side, job)
+            _as_of_their_time(
+                ids, values, chosen, outcomes["time"][chosen], known[0], known[1], side, job
+            )
         special[index] = [np.count_nonzero(ids == id_, axis=1) for id_ in (MISSING_ID, UNSEEN_ID)]
         shard = {"ids": ids.T, "values": values.T} if len(values) else {"ids": ids.T}
         shard |= {name: column[chosen] for name, column in outcomes.items()}
         # A range of `order` is one slice of each shard for training, and a fair sample of the log.
         order = {"order": draw(shard["row"], "order")}
-        write_arrays(
-            job.shards / split / f"{number:06d}.arrow", shard | order if split == "train" else shard
-        )
-        if timeline and split != "train":
+        own = shard | order if split == "train" else shard
+        write_arrays(job.shards / split / f"{name}.arrow", packed(own, job.schema))
+        if known and split != "train":
             kept = np.flatnonzero(~part.splitter.is_surplus(block.key[chosen], shard["label"]))
             recent = select(shard | order, kept[np.argsort(order["order"][kept])])
-            write_arrays(job.shards / RECENT / f"{number:06d}-{split}.arrow", recent)
+            write_arrays(job.shards / RECENT / f"{name}-{split}.arrow", packed(recent, job.schema))
     return special
 
 
@@ -182,9 +207,7 @@ def _as_of_their_time(
     job: _Job,
 ) -> None:
     """Replaces what the graph knows at the log's end by what serving knew at each row's time."""
-    fields = Schema(
-        f for own in groups(job.data).values() for one in own for f in job.fields[one.name]
-    )
+    fields = job.schema
     times = np.nan_to_num(times, nan=0)
     for field in fields:
         slots = fields.slots[field.name]
@@ -195,9 +218,7 @@ def _as_of_their_time(
 
 
 def _padded(cells: pa.Array, padding: int) -> tf.Tensor:
-    if pa.types.is_floating(cells.type):
-        return tf.constant(np.pad(cells.to_numpy(), (0, padding)))
-    return tokens.to_tensor(pa.concat_arrays([cells, pa.repeat(b"", padding)]))
+    return tokens.from_cells(pa.concat_arrays([cells, cells.take(np.zeros(padding, int))]))
 
 
 def _outcomes(block: StagedBlock) -> dict[str, np.ndarray]:
@@ -205,7 +226,7 @@ def _outcomes(block: StagedBlock) -> dict[str, np.ndarray]:
     columns = {"label": block.label, "row": block.row, "weight": block.weight, "time": block.time}
     if block.group is not None:
         columns["group"] = tokens.row_keys(block.group, "group")
-    return {name: column for name, column in columns.items() if column is not None}
+    return {name: column for name, column in columns.items() if column is not None} | block.more
 
 
 def _expand(

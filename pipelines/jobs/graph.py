@@ -24,7 +24,9 @@ from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 def write_transform(analysis: Analysis, folder: Path, scratch: Path) -> None:
     """Writes a TF-Transform output, which `tft.TFTransformOutput(folder)` loads."""
     specs = input_specs(analysis.data)
-    features = {name: tf.io.FixedLenFeature([], spec.dtype) for name, spec in specs.items()}
+    features = {
+        name: tf.io.FixedLenFeature(spec.shape[1:], spec.dtype) for name, spec in specs.items()
+    }
     function = _PreprocessingFn(analysis, scratch / VOCABULARY_ASSET)
     impl_helper.analyze_in_place(function, False, features, specs, str(folder))
     metadata_io.write_metadata(

@@ -21,12 +21,15 @@ from normdnn_keras.pipelines.jobs import counted_rows, repeats, splitting
 from normdnn_keras.pipelines.jobs.analysis import Analysis, analyze
 from normdnn_keras.pipelines.jobs.encoding import encode
 from normdnn_keras.pipelines.jobs.graph import write_transform
+from normdnn_keras.pipelines.jobs.histories import build_histories
+from normdnn_keras.pipelines.jobs.joining import check_tables, keep_tables
 from normdnn_keras.pipelines.jobs.pairs import choose_pairs
 from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.replaying import write_replay
 from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.jobs.staging import StagedBlock, StagedLog, read
 from normdnn_keras.pipelines.readers import Source
+from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.pipelines.splits import SKIPPED, SPLITS, Split, draw
 from normdnn_keras.storage.arrays import concatenate, read_arrays, select, write_arrays
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
@@ -47,6 +50,7 @@ def run_pipeline(
     rejected: Path,
     beam_args: Sequence[str] = (),
     earlier: EncodedData | None = None,
+    side: SideData = SideData(),  # noqa: B008
 ) -> None:
     """Fills the empty `folder` with what `EncodedData` reads. Malformed rows go to `rejected`."""
     paths = DataFolder(folder.absolute())
@@ -56,11 +60,21 @@ def run_pipeline(
         config = config.model_copy(update={"click_statistics": False})
     rejects = Rejects(rejected)
     try:
-        log = _checked(read(sources, data, runner, rejects), config, earlier, paths)
+        keep_tables(side, data, paths.tables, earlier, adding=False)
+        log = _checked(read(sources, data, runner, rejects, paths.tables), config, earlier, paths)
+        unknown_keys = check_tables(log, paths.tables)
         log = splitting.split(log, config, sources)
         sizes = ", ".join(f"{size.rows:,} {name} rows" for name, size in log.splits.items())
         by = f"by time ({data.time!r})" if log.parts[0].splitter.by_time else "at random"
         logger.info("Read %s%s", sizes, f", split {by}" * (len(sources) < len(SPLITS)))
+        if data.histories:
+            end = max(
+                np.nanmax(b.time, initial=-np.inf) for _, b in log.blocks() if b.time is not None
+            )
+            before = earlier.tables.absolute() if earlier else None
+            build_histories(
+                log, side.events, paths.tables, before, runner, config.max_vocabulary, end
+            )
         is_small = log.splits["train"].rows <= _SMALL_LOG
         if config.statistics_min_count is None:
             config = config.model_copy(
@@ -84,6 +98,7 @@ def run_pipeline(
     finally:
         shutil.rmtree(runner.scratch)
     summary = _summarize(log, analysis, special, rejects)
+    summary = summary.model_copy(update={"unknown_keys": unknown_keys})
     if earlier is not None:
         summary = _with_earlier(summary, analysis, earlier, paths)
     paths.summary_path.write_text(summary.model_dump_json(indent=1), encoding="utf-8")

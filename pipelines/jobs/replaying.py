@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from normdnn_keras.fields import Schema
+from normdnn_keras.fields import MATRICES, Schema
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import token_fields
+from normdnn_keras.pipelines.ragged import packed
 from normdnn_keras.pipelines.splits import draw
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, Vocabulary
-from normdnn_keras.storage.arrays import select, write_arrays
+from normdnn_keras.storage.arrays import Arrays, select, write_arrays
 
 _FEWEST_ROWS = 250_000
 
@@ -30,7 +31,7 @@ def write_replay(
     done = 0
     for number, window in enumerate(past.shuffled(len(vocabulary.key))):
         count = len(window["label"])
-        shard = {
+        shard: Arrays = {
             m: np.full((count, n), -(m == "ids"), window["ids"].dtype if m == "ids" else "f")
             for m, n in fields.widths.items()
         }
@@ -41,10 +42,14 @@ def write_replay(
                 if matrix == "ids" and name in new_ids:
                     x = np.where(x < 0, x, new_ids[name][x])
                 shard[matrix][:, slots[matrix]][:, : x.shape[1]] = x
-        shard |= {"label": window["label"], "row": -1 - done - np.arange(count)}
+        shard |= {n: x for n, x in window.items() if n not in (*MATRICES, "weight")}
+        shard |= {"row": -1 - done - np.arange(count)}
         if weighted:
             shard["weight"] = window.get("weight", np.ones(count, np.float32))
         shard["order"] = draw(shard["row"], "order")
-        write_arrays(folder / f"{number:06d}.arrow", select(shard, np.argsort(shard["order"])))
+        write_arrays(
+            folder / f"{number:06d}.arrow",
+            packed(select(shard, np.argsort(shard["order"])), fields),
+        )
         done += count
     return done

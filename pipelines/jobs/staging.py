@@ -17,28 +17,33 @@ import pyarrow as pa
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import readers
+from normdnn_keras.pipelines.features import cells as cell_arrays
 from normdnn_keras.pipelines.history import Clock
 from normdnn_keras.pipelines.jobs import repeats
 from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.runner import Runner
+from normdnn_keras.pipelines.side_tables import SideTable, path_of
 from normdnn_keras.pipelines.splits import (
     SKIPPED,
     SPLITS,
     Split,
     Splitter,
 )
-from normdnn_keras.storage.arrays import read_arrays, write_arrays
+from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
 
 _UNSPLIT = Splitter((1, 1))
 _FEWEST_ROWS = 20
 """Smaller files may be alike by chance."""
+_MOST_EVENTS = 2**23
+"""What the built histories of one part may hold."""
 
 
 @dataclass(frozen=True)
 class StagedBlock:
     """A part's rows. `row` numbers them within the log, and `split` indexes `SPLITS`.
 
-    Repeated rows share their `key`, which decides the split and the fold.
+    Repeated rows share their `key`, which decides the split and the fold. `more` holds the further
+    labels and the position.
     """
 
     cells: dict[str, pa.DictionaryArray]
@@ -51,6 +56,15 @@ class StagedBlock:
     weight: np.ndarray | None = None
     time: np.ndarray | None = None
     group: pa.DictionaryArray | None = None
+    more: Arrays = field(default_factory=dict)
+
+    def between(self, start: int, stop: int) -> "StagedBlock":
+        if stop - start >= len(self.row):
+            return self
+        rows = np.arange(start, min(stop, len(self.row)))
+        own = {n: x.take(rows) for n, x in vars(self).items() if hasattr(x, "take")}
+        cells = {name: cell_arrays.taken(x, rows) for name, x in self.cells.items()}
+        return StagedBlock(cells, more=select(self.more, rows), **own)
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,13 @@ class Part:
 
     def load(self, config: DataConfig) -> StagedBlock:
         arrays = read_arrays(self.path)
-        cells = {column.name: arrays.pop(str(i)) for i, column in enumerate(config.features)}
+        cells = {}
+        for i, column in enumerate(config.features):
+            if str(i) in arrays:
+                cells[column.name] = arrays.pop(str(i))
+            elif self.added(column.name).exists():
+                cells[column.name] = read_arrays(self.added(column.name))["cells"]
+        more = {n: arrays.pop(n) for n in list(arrays) if n == "position" or "/" in n}
         rows = self.first_row + np.arange(len(arrays["label"]))
         keys = np.where(self.once(arrays["rarity"]), arrays["content"], rows)
         if "time" in arrays:
@@ -82,7 +102,11 @@ class Part:
             split = np.full(len(rows), SPLITS.index(self.split), np.int8)
         if (skipped := self.path.with_suffix(".skipped.npy")).exists():
             split[np.load(skipped)] = SKIPPED
-        return StagedBlock(cells, rows, keys, split, **arrays)
+        return StagedBlock(cells, rows, keys, split, more=more, **arrays)
+
+    def added(self, column: str) -> Path:
+        """The file of a column that a later job makes."""
+        return self.path.with_suffix(f".{path_of(Path(), column).stem}")
 
     def once(self, rarity: np.ndarray) -> np.ndarray:
         """Whether each row's twins are repeats of it."""
@@ -129,8 +153,9 @@ def read(
     data: DataConfig,
     runner: Runner,
     rejects: Rejects,
+    tables: Path,
 ) -> StagedLog:
-    """Reads the sources. Those under `train` are still to be split."""
+    """Reads the sources, and joins the `tables`. Those under `train` are still to be split."""
     plans = [
         (split, source, readers.plan(source, data))
         for split in sources
@@ -138,7 +163,7 @@ def read(
     ]
     pieces = [piece for _, _, planned in plans for piece in planned]
     tasks = [(runner.scratch / f"{number:06d}", piece) for number, piece in enumerate(pieces)]
-    results = iter(runner.map("Read", partial(_stage_piece, config=data), tasks))
+    results = iter(runner.map("Read", partial(_stage_piece, config=data, tables=tables), tasks))
 
     parts, digests, rows = [], [], dict.fromkeys(sources, 0)
     for split, source, planned in plans:
@@ -168,15 +193,22 @@ def read(
 
 
 def _stage_piece(
-    task: tuple[Path, readers.Piece], config: DataConfig
+    task: tuple[Path, readers.Piece], config: DataConfig, tables: Path
 ) -> list[tuple[Path, int, int, int]]:
     """Each block's file, accepted rows, lines and digest."""
     stem, piece = task
-    staged = []
+    staged, places = [], {column.name: str(i) for i, column in enumerate(config.features)}
+    events = sum(history.length for history in config.histories)
+    piece = replace(piece, block_rows=min(piece.block_rows, _MOST_EVENTS // max(events, 1)))
     for number, block in enumerate(readers.read(piece, config)):
         path = stem.with_name(f"{stem.name}-{number:06d}.arrow")
-        arrays = {str(i): x.dictionary_encode() for i, x in enumerate(block.features.columns)}
-        arrays |= repeats.identify(arrays, block.time)
+        cells = {
+            name: block.features[name].dictionary_encode() for name in block.features.column_names
+        }
+        arrays = repeats.identify(cells, block.time) | block.more
+        for join in config.joins:
+            cells |= SideTable.load(path_of(tables, join.name)).joined(cells[join.key])
+        arrays |= {places[name]: x for name, x in cells.items()}
         for name in ("label", "weight", "time", "group"):
             if (array := getattr(block, name)) is not None:
                 arrays[name] = array

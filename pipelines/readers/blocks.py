@@ -7,8 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from normdnn_keras.config.data import Column, DataConfig
+from normdnn_keras.pipelines.dataset import tasks_of
 from normdnn_keras.pipelines.features import cells, feature, labels, timestamps
+from normdnn_keras.pipelines.features.position import to_places
 from normdnn_keras.pipelines.readers.base import Rejected, Rows
+from normdnn_keras.storage.arrays import Arrays, select
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,13 @@ class Block:
     """Consecutive rows. Each row of the input is either in `features` or in `rejected`.
 
     Attributes:
-        features: `DataConfig.features` in order, as `Feature.convert` gives them.
+        features: `DataConfig.inputs` in order, as `Feature.convert` gives them.
         label: float32, with binary labels as 0 and 1. This and the next three are None when
             reading without labels, or when the configuration names no such column.
         weight: float32, times the impressions if the label is out of those.
         group: The cells of the group column.
         time: float64 seconds since 1970, or the column's own numbers if it holds no times.
+        more: The further labels, with NaN where one is missing, and each row's `position`.
         lines: The lines or records consumed, blank and rejected ones included.
     """
 
@@ -32,6 +36,7 @@ class Block:
     time: np.ndarray | None
     rejected: list[Rejected]
     lines: int
+    more: Arrays
 
 
 def needed(config: DataConfig, labelled: bool) -> list[Column]:
@@ -41,7 +46,11 @@ def needed(config: DataConfig, labelled: bool) -> list[Column]:
         if config.label:
             role = "category" if config.positive is not None else "number"
             columns[config.label] = Column(name=config.label, role=role)
-        for name in filter(None, (config.weight, config.label and config.impressions)):
+        for one in config.other_labels:
+            columns[one.name] = (_number if one.positive is None else _text)(one.name)
+        for name in filter(
+            None, (config.position, config.weight, config.label and config.impressions)
+        ):
             columns.setdefault(name, _number(name))
         if config.time:
             columns.setdefault(config.time, _time_column(config, config.time))
@@ -102,6 +111,21 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
         )
     if labelled and (name := config.group):
         group = typed(_text(name))
+    more: Arrays = {}
+    if labelled and label is not None:
+        found = {str(config.label): label}
+        for one in config.other_labels:
+            own = config.for_label(one)
+            found[one.name] = numbers = labels.to_labels(values(one.name), own)
+            text = cells.to_tokens(values(one.name), _text(one.name), config)
+            is_given = ~cells.matches(text.dictionary, cells.PLACEHOLDER)[np.asarray(text.indices)]
+            required(one.name, np.where(is_given, numbers, 0), "label", labels.expectation(own))
+        found = labels.with_implied(found, config)
+        more = {task.key("label"): found[task.label] for task in tasks_of(config, "log")[1:]}
+    if labelled and (name := config.position):
+        numbers = np.asarray(typed(_number(name)))
+        required(name, np.where(numbers < 0, np.nan, 0), "position", "a number from 0 up.")
+        more["position"] = to_places(numbers)
     features = pa.record_batch({column.name: typed(column) for column in config.features})
 
     parts = [features, label, weight, group, time]
@@ -109,11 +133,12 @@ def to_block(rows: Rows, bound: Mapping[str, str], config: DataConfig, labelled:
     if faults:
         kept = np.delete(np.arange(rows.table.num_rows), list(faults))
         parts = [None if part is None else part.take(kept) for part in parts]
+        more = select(more, kept)
         for position, (name, reason) in faults.items():
             line, text = rows.locate(position)
             rejected.append(Rejected(line, name, reason, text))
     features, label, weight, group, time = parts
-    return Block(features, label, weight, group, time, sorted(rejected), rows.lines)
+    return Block(features, label, weight, group, time, sorted(rejected), rows.lines, more)
 
 
 def _text(name: str) -> Column:

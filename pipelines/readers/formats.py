@@ -33,6 +33,7 @@ _UNSUPPORTED = {
 
 def detect(source: Source, config: DataConfig, labelled: bool) -> Layout:
     """The layout of one source."""
+    config = config.of_log()
     if isinstance(source, Table):
         layout: Layout = InMemory.of(source)
     else:

@@ -43,6 +43,7 @@ def plan(
         accept: Columns that may be absent, if the command has that option. Where rows name their
             own columns, `config.optional` says so instead.
     """
+    config = config.of_log()
     layout = detect(source, config, labelled)
     found = names.bind([column.name for column in config.columns], Piece(source, layout).names)
     lacking = tuple(name for name in accept or () if name not in found and not layout.keyed)
@@ -57,6 +58,7 @@ def read(piece: Piece, config: DataConfig, *, labelled: bool = True) -> Iterator
         labelled: If false, only the features are read, and a malformed row is an error instead of
             being set aside.
     """
+    config = config.of_log()
     bound = _bind(piece, config, labelled)
     wanted = {bound[column.name]: column for column in needed(config, labelled)}
     lines = 0
@@ -119,7 +121,7 @@ def _bind(
     for name in sorted(wanted, key=lambda name: name != config.label):
         if name in bound or (layout.keyed and name in config.optional):
             continue
-        if name == config.label:
+        if name in config.label_names:
             raise names.absent(source.name, "label column", name, piece.names)
         remedy = f"Add it, or leave it out with --drop {name!r}." if labelled else ""
         if has_flag:

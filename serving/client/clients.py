@@ -32,8 +32,8 @@ from normdnn_keras.serving.inputs import (
     SCHEMA_INPUTS,
     Data,
     ModelInputs,
+    Output,
     Request,
-    join_scores,
     read_known,
 )
 from normdnn_keras.serving.status import ServingError
@@ -102,7 +102,7 @@ class _Base(ABC):
             await self._sleep(pause)
             attempt += 1
 
-    async def _send(self, signature: str, output: str, part: Part) -> Reply:
+    async def _send(self, signature: str, output: str | tuple[str, ...], part: Part) -> Reply:
         return await self._retry(partial(self._transport.predict, signature, part, output))
 
     async def _describe(self, *, recheck: bool = False) -> _Known:
@@ -137,7 +137,7 @@ class _Base(ABC):
                 current = await self._describe(recheck=True)
                 if current.inputs != known.inputs:
                     replies = await self._send_all(build(current.inputs))
-        return join_scores([reply.values for reply in replies])
+        return request.join([reply.values for reply in replies])
 
     async def _send_all(self, request: Request) -> list[Reply]:
         send = partial(self._send, request.signature, request.output)
@@ -162,13 +162,13 @@ class Client(_Base):
         """The columns that the model reads, with their roles."""
         return _finish(self._describe()).inputs.config
 
-    def predict(self, data: Data) -> np.ndarray:
-        """One score for each row, in order."""
-        return _finish(self._score(lambda inputs: inputs.predict(data)))
+    def predict(self, data: Data, output: Output = None) -> np.ndarray:
+        """One score for each row, in order. With a list of labels, a column for each."""
+        return _finish(self._score(lambda inputs: inputs.predict(data, output)))
 
-    def rank(self, context: Data, candidates: Data) -> np.ndarray:
+    def rank(self, context: Data, candidates: Data, output: Output = None) -> np.ndarray:
         """One score for each candidate, in the candidates' order."""
-        return _finish(self._score(lambda inputs: inputs.rank(context, candidates)))
+        return _finish(self._score(lambda inputs: inputs.rank(context, candidates, output)))
 
     def ids(self, data: Data) -> np.ndarray:
         """Each row's ids, as the network gets them."""
@@ -207,13 +207,13 @@ class AsyncClient(_Base):
         """The columns that the model reads, with their roles."""
         return (await self._describe()).inputs.config
 
-    async def predict(self, data: Data) -> np.ndarray:
-        """One score for each row, in order."""
-        return await self._score(lambda inputs: inputs.predict(data))
+    async def predict(self, data: Data, output: Output = None) -> np.ndarray:
+        """One score for each row, in order. With a list of labels, a column for each."""
+        return await self._score(lambda inputs: inputs.predict(data, output))
 
-    async def rank(self, context: Data, candidates: Data) -> np.ndarray:
+    async def rank(self, context: Data, candidates: Data, output: Output = None) -> np.ndarray:
         """One score for each candidate, in the candidates' order."""
-        return await self._score(lambda inputs: inputs.rank(context, candidates))
+        return await self._score(lambda inputs: inputs.rank(context, candidates, output))
 
     async def close(self) -> None:
         """Closes the connections."""

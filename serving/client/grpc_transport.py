@@ -48,15 +48,22 @@ class GrpcTransport:
         return Metadata(reply.model_spec.version.value, packed.signature_def)
 
     async def predict(
-        self, signature: str, inputs: Mapping[str, pa.Array], output: str, timeout: float
+        self,
+        signature: str,
+        inputs: Mapping[str, pa.Array],
+        output: str | tuple[str, ...],
+        timeout: float,
     ) -> Reply:
-        request = protos.PredictRequest(model_spec=self._spec, output_filter=[output])
+        request = protos.PredictRequest(
+            model_spec=self._spec, output_filter=tensors.names_in(output)
+        )
         request.model_spec.signature_name = signature
         protos_by_name = request.inputs
         for name, array in inputs.items():
             tensors.write(protos_by_name[name], array)
         reply = await self._call("Predict", request, protos.PredictResponse, timeout)
-        return Reply(tensors.read(reply.outputs[output]), reply.model_spec.version.value)
+        values = tensors.chosen(output, lambda name: tensors.read(reply.outputs[name]))
+        return Reply(values, reply.model_spec.version.value)
 
     async def close(self) -> None:
         if (channel := vars(self).pop("_channel", None)) is not None:

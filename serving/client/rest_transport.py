@@ -14,6 +14,7 @@ from google.protobuf import json_format
 from grpc import StatusCode
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.pipelines.features.cells import are_vectors, to_matrix
 from normdnn_keras.serving import protos, tensors
 from normdnn_keras.serving.client.options import ClientOptions, Tls
 from normdnn_keras.serving.client.transport import Metadata, Reply
@@ -50,16 +51,24 @@ class RestTransport:
         return Metadata(int(reply["model_spec"]["version"]), signatures.signature_def)
 
     async def predict(
-        self, signature: str, inputs: Mapping[str, pa.Array], output: str, timeout: float
+        self,
+        signature: str,
+        inputs: Mapping[str, pa.Array],
+        output: str | tuple[str, ...],
+        timeout: float,
     ) -> Reply:
         columns = {name: _to_json(array) for name, array in inputs.items()}
         # The standard library, because a missing number is a bare NaN.
         body = json.dumps({"signature_name": signature, "inputs": columns}, separators=(",", ":"))
         values = (await self._call("POST", ":predict", body, "outputs", timeout))["outputs"]
-        values = values[output] if isinstance(values, dict) else values
-        if values and isinstance(values[0], str):
-            return Reply(np.array([value.encode() for value in values], object), None)
-        return Reply(np.array(values, np.int64 if output == "ids" else np.float32), None)
+
+        def read(name: str) -> np.ndarray:
+            own = values[name] if isinstance(values, dict) else values
+            if own and isinstance(own[0], str):
+                return np.array([value.encode() for value in own], object)
+            return np.array(own, np.int64 if name == "ids" else np.float32)
+
+        return Reply(tensors.chosen(output, read), None)
 
     async def close(self) -> None:
         if self._blocking:
@@ -100,6 +109,8 @@ def _ssl_context(tls: Tls) -> ssl.SSLContext:
 
 def _to_json(array: pa.Array) -> list[Any]:
     array = tensors.plain(array)
+    if are_vectors(array):
+        return to_matrix(array).tolist()
     if tensors.is_text(array.type):
         try:
             array = array.cast(pa.large_string())

@@ -15,7 +15,7 @@ class Metadata(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """One output, and the version that gave it where the protocol tells."""
+    """The chosen outputs, and the version that gave it where the protocol tells."""
 
     values: np.ndarray
     version: int | None
@@ -30,7 +30,11 @@ class Transport(Protocol):
     async def metadata(self, timeout: float) -> Metadata: ...
 
     async def predict(
-        self, signature: str, inputs: Mapping[str, pa.Array], output: str, timeout: float
+        self,
+        signature: str,
+        inputs: Mapping[str, pa.Array],
+        output: str | tuple[str, ...],
+        timeout: float,
     ) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -143,7 +143,7 @@ def _tensor(name: str, value: Any, dtype: int) -> Any:
             raise ServingError(f"Input {name!r} is nested too deeply.")
         if len(kinds) > 1 or len(set(map(len, values))) > 1:
             raise ServingError(f"The lists of input {name!r} differ in shape.")
-        limits.check_rows(f"Input {name!r}", len(values) * len(values[0]))
+        limits.check_rows(f"Input {name!r}", len(values))
         tensor.tensor_shape.dim.add(size=len(values[0]))
         values = list(chain.from_iterable(values))
         kinds = set(map(type, values))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from normdnn_keras.serving.status import ServingError
+from normdnn_keras.serving.tensors import DT_FLOAT
 
 MAX_BYTES = 64 * 2**20
 """A request's size, after decompression."""
@@ -28,6 +29,12 @@ def check_bytes(size: int) -> None:
         raise ServingError(f"The request is larger than {MAX_BYTES // 2**20} MiB. Split it.")
 
 
+def _each(tensor: Any) -> int:
+    """A vector of floats counts as one value."""
+    shape = tensor.tensor_shape.dim
+    return max(shape[1].size, 1) if len(shape) == 2 and tensor.dtype == DT_FLOAT else 1
+
+
 def check_tensors(tensors: Iterable[tuple[str, Any]]) -> None:
     """Checks what TensorProtos would expand to: a short one repeats its last value."""
     repeated = 0
@@ -36,7 +43,8 @@ def check_tensors(tensors: Iterable[tuple[str, Any]]) -> None:
         if len(shape) > MAX_DEPTH:
             raise ServingError(f"Input {name!r} has more than {MAX_DEPTH} dimensions.")
         size = math.prod(max(dim.size, 1) for dim in shape)
-        check_rows(f"Input {name!r}", size)
+        check_rows(f"Input {name!r}", size // _each(tensor))
+        check_bytes(4 * size)
         if strings := tensor.string_val:
             repeated += max(size - len(strings), 0) * len(strings[-1])
     check_bytes(repeated)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.evaluation.labels import scores_of
 from normdnn_keras.evaluation.scoring import Scorer
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.features import cells, requested
+from normdnn_keras.pipelines.features import cells, histories, requested
 from normdnn_keras.serving.inputs import DEFAULT, Request
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.storage.arrays import Arrays
@@ -23,8 +25,12 @@ def cost(exact: Scorer, reduced: Scorer, data: EncodedData, most: float) -> dict
     """How much worse the reduced types make each validation metric. Refuses more than `most`."""
     before, after = (scorer.summary(data.held_out_sample("valid")) for scorer in (exact, reduced))
     signs = {"auc": -1, "logloss": 1, "rmse": 1}
+    further = before.get("labels", {})
+    pairs = [(before, after), *((further[label], after["labels"][label]) for label in further)]
     cost = {
-        name: sign * (after[name] - before[name]) for name, sign in signs.items() if name in before
+        name: max(sign * (new[name] - old[name]) for old, new in pairs if old.get(name) is not None)
+        for name, sign in signs.items()
+        if before.get(name) is not None
     }
     shown = " and ".join(f"{value:.5f} of {name}" for name, value in cost.items())
     if max(cost.values()) > most:
@@ -48,19 +54,35 @@ def largest_difference(
     Ranking has to score as whole rows do, and a request's missing values as empty cells do.
     """
     model, raw, config = LocalModel(folder), data.raw_sample(), data.summary.data
+    for one in histories(config):
+        # An empty one would be replaced by the user's latest.
+        sent = pc.if_else(
+            cells.is_present(raw[one.name]), raw[one.name], one.column.separator.encode()
+        )
+        raw = raw.set_column(raw.column_names.index(one.name), one.name, sent)
     with tf.device("CPU:0"):
-        pairs = [(model.predict(raw), scorer(encode(raw))["score"])]
-    if config.context and len(config.context) < raw.num_columns:
-        context, candidates = raw.select(config.context)[:1], raw.drop_columns(config.context)
-        repeated = context.take(np.zeros(raw.num_rows, int)).to_pydict() | candidates.to_pydict()
-        pairs.append((model.rank(context, candidates), model.predict(repeated)))
+        expected = scorer(encode(raw))
+        pairs = [(own, expected[name]) for name, own in scores_of(model, raw).items()]
+    sent = [one.name for one in (*requested(config), *histories(config))]
+    if (shared := [name for name in sent if name in config.shared]) and shared != sent:
+        context, candidates = (
+            raw.select(shared)[:1],
+            raw.select([n for n in sent if n not in shared]),
+        )
+        repeated = context.take(np.zeros(raw.num_rows, int))
+        whole = {name: own[name] for own in (repeated, candidates) for name in own.column_names}
+        pairs.append((model.rank(context, candidates), model.predict(whole)))
     text = [value.encode() for value in config.missing_values]
     numbers = cells.numeric_markers(config.missing_values)
     spelled = {
         "string": pa.array([b"", *text], pa.binary()),
         "float32": pa.array(np.resize(np.array([np.nan, *numbers], "f"), len(text) + 1)),
     }
-    columns = {one.name: spelled[one.dtype] for one in requested(config)}
+    nulls = pa.nulls(len(text) + 1)
+    columns = {
+        one.name: one.to_cells(nulls) if one.shape else spelled[one.dtype]
+        for one in requested(config)
+    }
     blank = model.score(Request(DEFAULT, "ctr", len(text) + 1, columns))
     pairs.append((blank, blank[:1]))
     difference = float(np.max([np.max(np.abs(a - b) / np.maximum(1, np.abs(b))) for a, b in pairs]))

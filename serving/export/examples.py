@@ -11,7 +11,7 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2
 
 from normdnn_keras.config import DataConfig
-from normdnn_keras.pipelines.features import Feature, cells, requested
+from normdnn_keras.pipelines.features import Feature, cells, histories, requested
 from normdnn_keras.serving.export.refusals import refuse
 
 _ROW_END = "normdnn: end of a row"
@@ -28,7 +28,7 @@ _ANY_MESSAGE = descriptor_pb2.FileDescriptorSet(
 
 def parse(serialized: tf.Tensor, config: DataConfig) -> dict[str, tf.Tensor]:
     """Each feature's raw column `[B]`. Keys bind as a file's columns do, and others are ignored."""
-    features = requested(config)
+    features = [*requested(config), *histories(config)]
     rows = tf.size(serialized)
     # Joined messages merge, so the whole request is decoded as one, and nothing is padded.
     [parts] = _fields(tf.strings.join([serialized, _LAST.SerializeToString()]), 1)
@@ -38,8 +38,9 @@ def parse(serialized: tf.Tensor, config: DataConfig) -> dict[str, tf.Tensor]:
     ends = tf.cast(tf.gather(tf.equal(keys, _ROW_END), entry), tf.int32)
     is_whole = tf.equal(tf.reduce_sum(ends), rows) & tf.equal(tf.size(values), tf.size(distinct))
     with tf.control_dependencies([tf.raw_ops.Assert(condition=is_whole, data=["Not Examples."])]):
-        column, exact = _bind(tf.identity(keys), config)
-    text, numbers = _read(tf.where(column < len(features), values, ""), column, features)
+        column, exact = _bind(tf.identity(keys), features, config)
+    is_single = tf.gather([not one.shape for one in features] + [False], column)
+    text, numbers = _read(tf.where(is_single, values, ""), column, features)
 
     # An exact name wins, and then the later entry: an example's own over its context's.
     count = tf.size(entry)
@@ -53,7 +54,9 @@ def parse(serialized: tf.Tensor, config: DataConfig) -> dict[str, tf.Tensor]:
     chosen = tf.gather(entry, tf.where(best < 0, -1, best) % tf.maximum(count, 1))
     *places, _ = tf.unstack(tf.reshape(chosen, [len(features) + 1, rows]))
     return {
-        one.name: tf.gather(text if one.dtype == "string" else numbers, own)
+        one.name: _vectors(tf.gather(values, own), one)
+        if one.shape
+        else tf.gather(text if one.dtype == "string" else numbers, own)
         for one, own in zip(features, places, strict=True)
     }
 
@@ -69,10 +72,12 @@ def _fields(messages: tf.Tensor, count: int) -> list[tf.Tensor]:
     ).values
 
 
-def _bind(keys: tf.Tensor, config: DataConfig) -> tuple[tf.Tensor, tf.Tensor]:
+def _bind(
+    keys: tf.Tensor, features: Sequence[Feature], config: DataConfig
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Each key's feature, or the number of features if it has none; and 1 for an exact name."""
-    names = [column.name for column in config.features]
-    others = [column.name for column in config.columns if column.role == "drop"] + [_ROW_END]
+    names = [one.name for one in features]
+    others = [column.name for column in config.columns if column.name not in names] + [_ROW_END]
     distinct, key = tf.unique(keys)
     exact = _find(distinct, names + others)
     is_listed = exact < len(names + others)
@@ -137,6 +142,22 @@ def _read(
         tf.strings.unsorted_segment_join(joinable, entry, size),
         tf.tensor_scatter_nd_update(tf.fill([size], np.nan), entry[:, None], numbers),
     )
+
+
+def _vectors(values: tf.Tensor, feature: Feature) -> tf.Tensor:
+    """Each `Feature` message as a row of floats."""
+    specs = {key.decode(): tf.io.VarLenFeature(dtype) for key, dtype in _KINDS.items()}
+    text, *lists = map(tf.io.parse_example(_as_examples(values), specs).get, specs)
+    places = tf.concat([own.indices for own in lists], 0)
+    numbers = tf.concat([tf.cast(own.values, tf.float32) for own in lists], 0)
+    [width], rows = feature.shape, tf.size(values)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(places[:, 0]), places[:, 0], rows)
+    faulty = tf.concat(
+        [(counts > 0) & tf.not_equal(counts, width), tf.not_equal(text.values, "")], 0
+    )
+    with tf.control_dependencies([refuse(faulty, [feature.name], 0, f"takes {width} numbers.")]):
+        found = tf.tensor_scatter_nd_update(tf.fill([rows, width], np.nan), places, numbers)
+    return tf.ensure_shape(found, [None, width])
 
 
 def _as_examples(values: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from normdnn_keras.config.data import DataConfig
-from normdnn_keras.pipelines.features import requested
+from normdnn_keras.pipelines.features import histories, requested
+from normdnn_keras.serving.inputs import WITH_HISTORY
 
 _WARM_ROWS = (1, 100)
 
@@ -31,6 +32,10 @@ def write_extras(folder: Path, config: DataConfig) -> None:
             writer.write(_predict_log("serving_default", columns))
             writer.write(_predict_log("encode", columns))
             writer.write(_predict_log("rank", columns | context))
+            if sent := {one.name: [one.example] * rows for one in histories(config)}:
+                once = {name: sent[name][:1] for name in sent.keys() & config.shared}
+                writer.write(_predict_log(WITH_HISTORY["serving_default"], columns | sent))
+                writer.write(_predict_log(WITH_HISTORY["rank"], columns | context | sent | once))
             writer.write(_predict_log("examples", {"inputs": [example] * rows}))
             writer.write(_predict_log("rank_examples", {"inputs": [example] * rows}))
         for signature in ("schema", "known"):

@@ -14,15 +14,17 @@ import tensorflow as tf
 from normdnn_keras.config import ExportConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.calibration import fit_platt
+from normdnn_keras.evaluation.labels import for_task
 from normdnn_keras.evaluation.scoring import Scorer
+from normdnn_keras.fields import Task
 from normdnn_keras.models.contract import logits
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.serving.export import checks
 from normdnn_keras.serving.export.extras import write_extras
 from normdnn_keras.serving.export.names import rename_inputs
-from normdnn_keras.serving.export.signatures import NAMES, Signatures
+from normdnn_keras.serving.export.signatures import Signatures, calibrated
 from normdnn_keras.serving.registry.versions import list_versions
-from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.storage.arrays import Arrays, concatenate
 from normdnn_keras.storage.files import remove
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
 from normdnn_keras.training.saving import Traced
@@ -56,11 +58,11 @@ def write_export(
             "Reduced types need the model's layers. Name its code again, with "
             "--set model.name=package.module:function, and see that Keras can save and load it."
         )
-    fields, calibration, cost = data.schema(loss), None, None
+    fields, calibration, cost = data.schema(loss), [], None
     scorer = Scorer(model, fields)
     if config.calibrate:
         rows = concatenate(list(scorer.outcomes(data.batches("valid"))))
-        calibration = fit_platt(rows["logit"], rows["label"], rows.get("weight"))
+        calibration = [_fitted(for_task(rows, task), task) for task in fields.tasks]
     partial = base / ".partial"
     remove(partial)
     try:
@@ -70,19 +72,22 @@ def write_export(
             network = signatures.ranker.score
             cost = checks.cost(scorer, Scorer(network, fields), data, config.max_cost)
         if calibration or not config.is_exact:
-            slope, intercept = calibration or (1, 0)
             scorer = Scorer(
-                lambda x: slope * logits(network(x), fields.tasks[0]) + intercept, fields
+                lambda x: calibrated(logits(network(x), fields.tasks), fields.tasks, calibration),
+                fields,
             )
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        functions = {name: signatures.concrete(name) for name in NAMES}
+        functions = {name: signatures.concrete(name) for name in signatures.names}
         tf.saved_model.save(signatures.module, str(partial), functions, options)
         rename_inputs(partial, {safe: name for name, safe in signatures.placeholders.items()})
         write_extras(partial / _RECORD.parent, data.summary.data)
         record = {"normdnn_format": FORMAT_VERSION, "key": "", "model": model.name, "loss": loss}
         record |= origin or {}
         record |= {"tensorflow": tf.__version__, "settings": config.model_dump(mode="json")}
-        record |= {"calibration": calibration, "fields": [asdict(f) for f in data.fields]}
+        record |= {
+            "calibration": [x for fit in calibration for x in fit] or None,
+            "fields": [asdict(f) for f in data.fields],
+        }
         tolerance = _TOLERANCE if config.precision == "float32" else _ROUNDED_TOLERANCE
         difference = checks.largest_difference(
             partial, scorer, data, signatures.module.encoder.model_inputs, tolerance
@@ -93,3 +98,9 @@ def write_export(
         return partial.rename(base / str(version))
     finally:
         remove(partial)
+
+
+def _fitted(rows: Arrays, task: Task) -> tuple[float, float]:
+    if task.loss != "log" or not len(rows["label"]):
+        return 1.0, 0.0
+    return fit_platt(rows["logit"], rows["label"], rows.get("weight"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from normdnn_keras.pipelines.features import Feature, cells, timestamps
-from normdnn_keras.pipelines.features.lists import MAX_LENGTH
+from normdnn_keras.pipelines.features.lists import Multi, Sparse
 from normdnn_keras.pipelines.features.timestamp import hours_since_1970
 from normdnn_keras.pipelines.vocabulary import MISSING_ID
 
@@ -22,16 +22,16 @@ def refuse(
     return tf.raw_ops.Assert(condition=culprit < 0, data=[name, fault])
 
 
-def within_limit(lists: tf.Tensor, feature: Feature) -> tf.Tensor:
+def within_limit(lists: tf.Tensor, feature: Multi | Sparse) -> tf.Tensor:
     """The same lists, once it is known that none is too long to be split."""
 
     def checked() -> tf.Tensor:
-        separator = feature.column.separator if feature.column.role == "multi" else ""
-        split = tf.raw_ops.StringSplitV2(input=lists, sep=separator, maxsplit=MAX_LENGTH)
-        fault = f"has a list of more than {MAX_LENGTH:,} entries."
-        return _unless(split.shape[1] > MAX_LENGTH, feature, fault, lists)
+        separator = feature.column.separator if isinstance(feature, Multi) else ""
+        split = tf.raw_ops.StringSplitV2(input=lists, sep=separator, maxsplit=feature.limit)
+        fault = f"has a list of more than {feature.limit:,} entries."
+        return _unless(split.shape[1] > feature.limit, feature, fault, lists)
 
-    return tf.cond(tf.reduce_max(tf.strings.length(lists)) >= MAX_LENGTH, checked, lambda: lists)
+    return tf.cond(tf.reduce_max(tf.strings.length(lists)) >= feature.limit, checked, lambda: lists)
 
 
 def with_times_read(ids: tf.Tensor, slot: int, times: tf.Tensor, feature: Feature) -> tf.Tensor:

@@ -1,32 +1,38 @@
 """The transform graph and the network in one module, and its signatures."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from normdnn_keras.config import ExportConfig
-from normdnn_keras.fields import MATRICES, Schema
+from normdnn_keras.fields import FIRST_OUTPUT, MATRICES, Schema, Task
 from normdnn_keras.models import Ranker
-from normdnn_keras.models.contract import all_layers, scores
+from normdnn_keras.models.contract import all_layers, by_task, score
 from normdnn_keras.pipelines import coverage
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.pipelines.encoder import Encoder, input_specs
-from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, requested
+from normdnn_keras.pipelines.encoder import Encoder, specs_of
+from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, histories, requested
+from normdnn_keras.pipelines.features.lists import Multi, Sparse
+from normdnn_keras.pipelines.lookup import Lookup
 from normdnn_keras.serving.export import examples, refusals
 from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
+from normdnn_keras.serving.inputs import WITH_HISTORY
 from normdnn_keras.training.saving import Traced
 
 Tensors = dict[str, tf.Tensor]
 
-NAMES = (
+_NAMES = (
     *("serving_default", "rank", "encode"),
     *("examples", "regress", "classify", "rank_examples"),
     *("schema", "known"),
 )
+
+Calibration = Sequence[tuple[float, float]]
+"""The slope and the intercept of each task's logit."""
 
 MAX_BATCH_ROWS = 8192
 """The most rows in a request to an export with batching."""
@@ -34,8 +40,25 @@ MAX_BATCH_ROWS = 8192
 _CPU = "/device:CPU:0"
 
 
+def calibrated(logits: tf.Tensor, tasks: Sequence[Task], fits: Calibration) -> tf.Tensor:
+    """A label that implies another stays the lower."""
+    if not fits:
+        return logits
+    own = {
+        task.label: a * x + b
+        for (task, x), (a, b) in zip(by_task(logits, tasks), fits, strict=True)
+    }
+    for task in [task for task in tasks if task.implies] * (len(tasks) - 1):
+        own[task.label] = tf.minimum(own[task.label], own[str(task.implies)])
+    return tf.stack(list(own.values()), axis=1)
+
+
 class Signatures:
-    """Strings and lookups stay on the CPU. One id and one float tensor go on to the network."""
+    """Strings and lookups stay on the CPU. One id and one float tensor go on to the network.
+
+    Attributes:
+        names: The signatures that the export has.
+    """
 
     def __init__(
         self,
@@ -43,14 +66,16 @@ class Signatures:
         data: EncodedData,
         fields: Schema,
         config: ExportConfig,
-        calibration: tuple[float, float] | None = None,
+        calibration: Calibration = (),
     ) -> None:
-        self._data, self._task, self._calibration = data.summary.data, fields.tasks[0], calibration
-        self._features = requested(self._data)
+        self._data, self._calibration = data.summary.data, calibration
+        self._features, self._histories = requested(self._data), histories(self._data)
+        self.names = (*_NAMES, *(WITH_HISTORY.values() if self._histories else ()))
         # The transform graphs of that format take some missing values for real ones.
         self._to_blank = self._features if data.summary.normdnn_format == 1 else []
         self.module = tf.Module()
         self.module.encoder = Encoder(data.transform)
+        self.module.lookup = Lookup(self._data, data.tables)
         self._has_candidates = fields.context < len(fields)
         context = fields.context * self._has_candidates
         self.ranker = Ranker(model, context, config.precision, config.table, KERNELS, fields)
@@ -62,40 +87,40 @@ class Signatures:
         self._fields, self._known = fields, json.dumps(coverage.describe(data))
         self._parse = tf.function(self._parse_examples, autograph=False)
         self._examples = tf.function(lambda x: self._predict(self._parse(x)), autograph=False)
-        self.placeholders = placeholders(input_specs(self._data))
+        self.placeholders = placeholders(specs_of([*self._features, *self._histories]))
 
     def concrete(self, name: str) -> Any:
-        """One of the `NAMES`, with `placeholders` for the columns' names."""
+        """One of the `names`, with `placeholders` for the columns' names."""
         return {
             "serving_default": lambda: self._on_columns(self._predict),
             "rank": lambda: self._on_columns(self._rank),
-            "encode": lambda: self._on_columns(self._ids, "ids"),
-            "examples": lambda: _on_strings(lambda inputs: {"ctr": self._examples(inputs)}),
-            "regress": lambda: _on_strings(lambda inputs: {"outputs": self._examples(inputs)}),
+            "with_history": lambda: self._on_columns(self._predict, self._histories),
+            "rank_with_history": lambda: self._on_columns(self._rank, self._histories),
+            "encode": lambda: self._on_columns(self._ids),
+            "examples": lambda: _on_strings(self._examples),
+            "regress": lambda: _on_strings(lambda inputs: _first(self._examples(inputs))),
             "classify": lambda: _on_strings(self._classify),
-            "rank_examples": lambda: _on_strings(self._rank_examples),
+            "rank_examples": lambda: _on_strings(
+                lambda inputs: _first(self._rank_examples(inputs))
+            ),
             "schema": lambda: _constant("schema", self._data.published().model_dump_json()),
             "known": lambda: _constant("known", self._known),
         }[name]()
 
-    def _on_columns(self, function: Callable[[Tensors], tf.Tensor], output: str = "ctr") -> Any:
-        names = self.placeholders
-        specs = {
-            names[n]: tf.TensorSpec.from_spec(s, names[n])
-            for n, s in input_specs(self._data).items()
-        }
+    def _on_columns(self, function: Callable[[Tensors], Tensors], more: Sequence[Any] = ()) -> Any:
+        names, own = self.placeholders, specs_of([*self._features, *more])
+        specs = {names[n]: tf.TensorSpec.from_spec(s, names[n]) for n, s in own.items()}
         traced = tf.function(
-            lambda **given: {output: function({name: given[names[name]] for name in names})},
-            autograph=False,
+            lambda **given: function({name: given[names[name]] for name in own}), autograph=False
         )
         return traced.get_concrete_function(**specs)
 
     def _encode(self, columns: Tensors) -> tuple[Tensors, Tensors]:
         given = columns | {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
-        for one in self._features:
-            if one.column.role in ("multi", "sparse"):
+        for one in (*self._features, *self._histories):
+            if isinstance(one, Multi | Sparse) and one.name in given:
                 given[one.name] = refusals.within_limit(given[one.name], one)
-        groups = self.module.encoder.inlined(given)
+        groups = self.module.encoder.inlined(self.module.lookup(given))
         for one in self._features:
             if one.column.role in ("timestamp", "age"):
                 slot, group = self._fields.slots[one.field_names[0]]["ids"].start, groups[CONTEXT]
@@ -107,16 +132,16 @@ class Signatures:
         )
         return context, candidates
 
-    def _ids(self, columns: Tensors) -> tf.Tensor:
+    def _ids(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            return _side_by_side(*self._encode(columns))["ids"]
+            return {"ids": _side_by_side(*self._encode(columns))["ids"]}
 
-    def _predict(self, columns: Tensors) -> tf.Tensor:
+    def _predict(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
             inputs = _side_by_side(*self._encode(columns))
         return self._score_rows(inputs)
 
-    def _rank(self, columns: Tensors) -> tf.Tensor:
+    def _rank(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
             context, candidates = self._encode(columns)
             context = {
@@ -143,24 +168,24 @@ class Signatures:
             )
         return self._scores(self.ranker(context, candidates))
 
-    def _score_rows(self, inputs: Tensors) -> tf.Tensor:
+    def _score_rows(self, inputs: Tensors) -> Tensors:
         def network(*matrices: tf.Tensor) -> tf.Tensor:
-            return self._scores(self.ranker.score(dict(zip(inputs, matrices, strict=True))))
+            return self.ranker.score(dict(zip(inputs, matrices, strict=True)))
 
         if not self._batching:
-            return network(*inputs.values())
+            return self._scores(network(*inputs.values()))
         batched = tf.nondifferentiable_batch_function(
             num_batch_threads=2,
             max_batch_size=MAX_BATCH_ROWS,
             batch_timeout_micros=0,
             autograph=False,
         )(network)
-        return tf.reshape(batched(*inputs.values()), [-1])
+        return self._scores(tf.reshape(batched(*inputs.values()), [-1, len(self._fields.tasks)]))
 
-    def _scores(self, logits: tf.Tensor) -> tf.Tensor:
-        if self._calibration is not None:
-            logits = self._calibration[0] * logits + self._calibration[1]
-        return scores(tf.reshape(logits, [-1]), self._task)
+    def _scores(self, logits: tf.Tensor) -> Tensors:
+        tasks = self._fields.tasks
+        own = by_task(calibrated(logits, tasks, self._calibration), tasks)
+        return {task.output: score(x, task) for task, x in own}
 
     def _parse_examples(self, serialized: tf.Tensor) -> Tensors:
         with tf.device(_CPU):
@@ -168,15 +193,16 @@ class Signatures:
 
     def _rank_examples(self, serialized: tf.Tensor) -> Tensors:
         """As `regress`, with the context looked up once."""
-        names = self._data.context
+        own = (*self._features, *self._histories)
+        names = [one.name for one in own if one.name in self._data.shared]
         if not names or not self._has_candidates:
-            return {"outputs": self._examples(serialized)}
+            return self._examples(serialized)
         columns = self._parse(serialized)
         with tf.device(_CPU):
             context, differs = {}, []
             for name in names:
                 x = columns[name]
-                context[name] = tf.concat([x[:1], tf.zeros([1], x.dtype)], 0)[:1]
+                context[name] = tf.concat([x[:1], tf.zeros([1, *x.shape[1:]], x.dtype)], 0)[:1]
                 # A missing number differs even from itself.
                 is_missing = tf.not_equal(x, x) & tf.not_equal(context[name], context[name])
                 differs.append(tf.reduce_any(tf.not_equal(x, context[name]) & ~is_missing))
@@ -184,13 +210,18 @@ class Signatures:
             check = refusals.refuse(tf.stack(differs), names, tf.range(len(names)), fault)
             with tf.control_dependencies([check]):
                 context = {name: tf.identity(x) for name, x in context.items()}
-        return {"outputs": self._rank(columns | context)}
+        return self._rank(columns | context)
 
     def _classify(self, serialized: tf.Tensor) -> Tensors:
-        rates = self._examples(serialized)
+        rates = self._examples(serialized)[FIRST_OUTPUT]
         with tf.device(_CPU):
             classes = tf.tile([["0", "1"]], [tf.size(serialized), 1])
         return {"classes": classes, "scores": tf.stack([1 - rates, rates], axis=1)}
+
+
+def _first(scores: Tensors) -> Tensors:
+    """What `:regress` needs."""
+    return {"outputs": scores[FIRST_OUTPUT]}
 
 
 def _on_strings(function: Callable[[tf.Tensor], Tensors]) -> Any:

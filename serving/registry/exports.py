@@ -9,7 +9,8 @@ from typing import Any
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.fields import Field, Schema, Task
+from normdnn_keras.fields import Field, Schema
+from normdnn_keras.pipelines.dataset import tasks_of
 from normdnn_keras.serving.registry.versions import list_versions, require_versions
 from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
 
@@ -75,8 +76,8 @@ class Export:
 
     @property
     def fields(self) -> Schema:
-        task = Task(str(self.schema.label), str(self.schema.labels), self.record["loss"])
-        return Schema((Field(**field) for field in self.record["fields"]), [task])
+        tasks = tasks_of(self.schema, self.record["loss"])
+        return Schema((Field(**field) for field in self.record["fields"]), tasks)
 
     @cached_property
     def identity(self) -> str:

@@ -1,4 +1,4 @@
-"""Export versions that differ from another only in their statistics."""
+"""Export versions that differ from another only in their statistics, histories and side tables."""
 
 import json
 import shutil
@@ -25,8 +25,9 @@ def with_refreshed(version: Path, data: DataFolder) -> Path:
     remove(partial)
     try:
         shutil.copytree(version, partial)
-        [asset] = (partial / "assets").glob("vocabulary.bin*")
-        shutil.copyfile(state / "vocabulary.bin", asset)
+        for asset in state.rglob("*.bin"):
+            for old in (partial / "assets").glob(f"{asset.name}*"):
+                shutil.copyfile(asset, old)
         (partial / EXTRAS / "export.json").write_text(
             json.dumps(record | {"refreshed": state.name}, indent=1)
         )

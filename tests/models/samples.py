@@ -18,7 +18,9 @@ MIXED = [
     Field("score", "numeric"),
     Field("tags", "multi", 6, 3),
     Field("words", "sparse", 7, 2),
-    Field("item", size=3),
+    Field("item", size=3, table="items"),
+    Field("seen", "sequence", 3, 4, table="items", candidate="item"),
+    Field("text", "vector", 3, 5),
 ]
 _TINY = {
     "embedding_dim": 4,
@@ -59,6 +61,9 @@ def field_lists():
         ("multi", 5, 1),
         ("multi", 5, 3),
         ("sparse", 6, 2),
+        ("vector", 3, 4),
+        ("sequence", 4, 3, 0, None, "f0"),
+        ("sequence", 4, 2, 0, None, "f2"),
     ]
     return st.lists(st.sampled_from(kinds), min_size=1, max_size=6).map(
         lambda chosen: [Field(f"f{i}", *kind) for i, kind in enumerate(chosen)]

@@ -1,4 +1,4 @@
-"""What holds for all 19 models."""
+"""What holds for all built-in models."""
 
 import os
 import subprocess

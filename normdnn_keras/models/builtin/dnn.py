@@ -9,4 +9,4 @@ from normdnn_keras.models.registry import Network, Terms, built_in
 )
 def dnn(net: Network) -> Terms:
     """An MLP on the fields' concatenated vectors."""
-    return [net.deep(net.embed())]
+    return net.shared_bottom(net.embed())

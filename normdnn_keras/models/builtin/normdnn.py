@@ -20,4 +20,4 @@ class Options(options.Deep):
 )
 def normdnn(net: Network) -> Terms:
     """A DNN with VO-LN on numbers, BatchNorm on categories and VO-LN before each ReLU."""
-    return [net.deep(net.embed())]
+    return net.shared_bottom(net.embed())

@@ -24,6 +24,15 @@ class Front(NamedTuple):
     rest: keras.Model
 
 
+class _Found(NamedTuple):
+    """Some fields' inputs, with whether each id is in range, and the ids' rows side by side."""
+
+    layout: Layout
+    values: Tensor
+    valid: Tensor = None
+    table: Tensor = None
+
+
 def find_front(model: keras.Model) -> Front | None:
     """If a functional model sees its inputs only through flattened embeddings and a dense layer."""
     chains: dict[int, tuple[Tensor, list[keras.Layer]]] = {}
@@ -56,7 +65,8 @@ class FoldedFront:
     """The dense layer's output, from a copy of the weights.
 
     A BatchNorm is folded into the layer. Unless a LayerNorm follows, so is every `x e`, and the
-    layer reads `x` itself. The context's share of the product is computed once.
+    layer reads `x` itself. The context's share of the product is computed once. So is the look-up
+    of a history in the context, whose attention then joins the candidates' share.
 
     Attributes:
         table: The embeddings, with a last row of zeros for the ids that are out of range.
@@ -96,6 +106,7 @@ class FoldedFront:
         )
         by_field = kernel.reshape(-1, embedding.width, len(bias))
         blocks: list[np.ndarray] = []
+        attending: list[np.ndarray] = []
         for number, run in enumerate(self._whole.runs):
             if number == len(self._context.runs):
                 self._context_width = sum(block.size for block in blocks) // len(bias)
@@ -103,7 +114,9 @@ class FoldedFront:
             if isinstance(norm := self._norm(run), layers.BatchNorm):
                 scale, shift = (run.own(w) for w in _float64(*norm.scale_and_shift()))
                 bias, block = bias + np.tensordot(shift, block, 2), block * scale[:, :, None]
-            if embedding.reads_table(run) or not self._is_linear(run):
+            if embedding.attends(run):
+                attending.append(block)
+            elif embedding.reads_table(run) or not self._is_linear(run):
                 blocks.append(block)
             for name, weight in embedding.weights_of(run).items() if self._is_linear(run) else ():
                 vectors = run.own(*_float64(weight))
@@ -111,44 +124,75 @@ class FoldedFront:
                     bias = bias + np.tensordot(vectors, block, 2)
                 else:
                     blocks.append(vectors.reshape(run.count, -1, block.shape[1]) @ block)
-        return np.vstack([block.reshape(-1, len(bias)) for block in blocks]), bias
+        return np.vstack([block.reshape(-1, len(bias)) for block in blocks + attending]), bias
 
     def __call__(self, context: Inputs, rows: Inputs) -> Tensor:
         """With no context, the rows are whole."""
         kernel, bias = map(ops.convert_to_tensor, self.weights)
-        if context:
-            shared, kernel = kernel[: self._context_width], kernel[self._context_width :]
-            bias = ops.add(ops.matmul(self._features(context, self._context), shared), bias)
-        own = ops.matmul(self._features(rows, self._candidates if context else self._whole), kernel)
-        return self._front.dense.activation(ops.add(own, bias))
+        groups = [(context, self._context), (rows, self._candidates)]
+        found = [self._look_up(*group) for group in (groups if context else [(rows, self._whole)])]
+        if context and (shared := self._features(found[0])):
+            own, kernel = kernel[: self._context_width], kernel[self._context_width :]
+            bias = ops.add(ops.matmul(ops.cast(join(shared), self._precision), own), bias)
+        parts = self._features(found[-1]) + self._histories(found)
+        product = ops.matmul(ops.cast(join(parts), self._precision), kernel)
+        return self._front.dense.activation(ops.add(product, bias))
 
-    def _features(self, inputs: Inputs, layout: Layout) -> Tensor:
-        embedding, width = self._front.embedding, self._front.embedding.width
-        if self.table is not None and "ids" in inputs:
-            ids = inputs["ids"]
-            valid = ops.equal(layout.clip(ids), ids)
-            rows = ops.where(valid, ids + layout.first_rows, embedding.fields.table_rows)
-            # Slices of a matrix are plain copies, and those of a cube are not.
-            table = ops.reshape(self.table(rows), (-1, ids.shape[1] * width))
-        parts = []
-        for run in layout.runs:
-            found = values = present = None
-            if embedding.reads_table(run):
-                found = columns(table, slice(run.ids.start * width, run.ids.stop * width))
-            if run.field.value_slots:
-                values = columns(inputs["values"], run.values)
-            if self._is_linear(run):
-                parts += [part for part in (found, values) if part is not None]
+    def _look_up(self, inputs: Inputs, layout: Layout) -> _Found:
+        if self.table is None or "ids" not in inputs:
+            return _Found(layout, inputs.get("values"))
+        embedding, ids = self._front.embedding, inputs["ids"]
+        valid = ops.equal(layout.clip(ids), ids)
+        rows = ops.where(valid, ids + layout.first_rows, embedding.fields.table_rows)
+        # Slices of a matrix are plain copies, and those of a cube are not.
+        table = ops.reshape(self.table(rows), (ids.shape[0] or -1, ids.shape[1] * embedding.width))
+        return _Found(layout, inputs.get("values"), valid, table)
+
+    def _features(self, group: _Found) -> list[Tensor]:
+        embedding, parts = self._front.embedding, []
+        for run in (run for run in group.layout.runs if not embedding.attends(run)):
+            if not self._is_linear(run):
+                parts.append(self._vectors(run, group))
                 continue
-            if found is not None:
-                found = ops.reshape(found, (-1, found.shape[1] // width, width))
-            if run.field.kind == "multi":
-                present = ops.cast(columns(valid, run.ids), "float32")
-            vectors = layers.SumEntries.of_run(embedding.of_run(run, found, values, present), run)
-            if not isinstance(norm := self._norm(run), layers.BatchNorm | None):
-                vectors = norm.normalize(vectors, run.part)
-            parts.append(ops.reshape(vectors, (-1, run.count * width)))
-        return ops.cast(join(parts), self._precision)
+            if embedding.reads_table(run):
+                parts.append(self._rows(group, run.ids))
+            if run.field.value_slots:
+                parts.append(columns(group.values, run.values))
+        return parts
+
+    def _histories(self, groups: list[_Found]) -> list[Tensor]:
+        def candidate(run: Run) -> Tensor:
+            slots = ((group, group.layout.slot(run.field.candidate)) for group in groups)
+            group, slot = next((group, slot) for group, slot in slots if slot is not None)
+            rows = self._rows(group, slice(slot, slot + 1))
+            return rows if group is groups[-1] else rows + 0 * groups[-1].table[:, :1]
+
+        return [
+            self._vectors(run, group, candidate(run))
+            for group in groups
+            for run in group.layout.runs
+            if self._front.embedding.attends(run)
+        ]
+
+    def _rows(self, group: _Found, slots: slice) -> Tensor:
+        width = self._front.embedding.width
+        return columns(group.table, slice(slots.start * width, slots.stop * width))
+
+    def _vectors(self, run: Run, group: _Found, candidate: Tensor = None) -> Tensor:
+        embedding, width = self._front.embedding, self._front.embedding.width
+        found = values = present = None
+        if embedding.reads_table(run):
+            found = self._rows(group, run.ids)
+            found = ops.reshape(found, (found.shape[0] or -1, found.shape[1] // width, width))
+        if run.field.value_slots:
+            values = columns(group.values, run.values)
+        if run.field.kind in ("multi", "sequence"):
+            present = ops.cast(columns(group.valid, run.ids), "float32")
+        vectors = embedding.of_run(run, found, values, present, candidate)
+        vectors = layers.SumEntries.of_run(vectors, run)
+        if not isinstance(norm := self._norm(run), layers.BatchNorm | None):
+            vectors = norm.normalize(vectors, run.part)
+        return ops.reshape(vectors, (-1, run.count * width))
 
 
 def _moved(span: slice, by: int) -> slice:

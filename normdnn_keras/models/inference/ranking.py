@@ -65,7 +65,7 @@ class Ranker:
             folded = FoldedFront(front, context_fields, precision, table, kernels)
             own = [w for layer in (front.embedding, front.norm) if layer for w in layer.weights]
             self._prepare(front.rest, folded, [w for w in own if w is not front.embedding.table])
-            expected = logits(model(sample, training=False), self._fields.tasks[0])
+            expected = logits(model(sample, training=False), self._fields.tasks)
             if agree(self.score(sample), expected, 1e-4 if self._types.is_exact else 0.1):
                 return
         self._prepare(model, None, [])
@@ -95,7 +95,7 @@ class Ranker:
         self.variables += [variable for table in tables for variable in table.variables]
 
     def __call__(self, context: Inputs, candidates: Inputs) -> Tensor:
-        """The logits, `[N, 1]`.
+        """The logits, `[N, tasks]`.
 
         Args:
             context: The model's inputs over the context's slots, with 1 row or N.
@@ -111,7 +111,7 @@ class Ranker:
         held = [(weight, ops.convert_to_tensor(value)) for weight, value in self._held]
         with keras.StatelessScope(held), reading(lambda layer, own: self._tables[layer](own)):
             x = self._front(context, rows) if self._front else _repeated(context, rows)
-            return logits(self._model(x, training=False), self._fields.tasks[0])
+            return logits(self._model(x, training=False), self._fields.tasks)
 
 
 def _repeated(context: Inputs, candidates: Inputs) -> Inputs:
