@@ -20,6 +20,7 @@ from normdnn_keras.storage.arrays import read_arrays, write_arrays
 logger = logging.getLogger(__name__)
 
 MAX_ROWS = 20_000_000
+_FEWEST_REPLACED = 50
 NO_KEY = 2**63 - 1
 """Above every fingerprint. It is the key of a table's last row, whose cells are missing."""
 
@@ -142,6 +143,15 @@ class SideTable:
         keys, values = keys_of(key), {c.name: x for c, x in zip(columns[1:], arrays, strict=True)}
         if older is not None:
             old = cls.load(older)
+            rows = old.rows(key)
+            replaced = rows < len(old.keys) - 1
+            for name, x in values.items() if replaced.sum() >= _FEWEST_REPLACED else ():
+                before = cells.are_missing(old.cells[name].dictionary_decode())[rows]
+                if np.mean((cells.are_missing(x) & ~before)[replaced]) > 0.5:
+                    raise NormDNNError(
+                        f"{sources[0].name} would blank {name!r} for most of its keys. If that is "
+                        "meant, give the table to a warm start."
+                    )
             keys = np.append(keys, old.keys[:-1])
             values = {
                 n: pa.concat_arrays([x, old.cells[n][:-1].dictionary_decode()])

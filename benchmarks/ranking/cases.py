@@ -61,7 +61,8 @@ def _with_history(train: pd.DataFrame, valid: pd.DataFrame | None, test: pd.Data
 def movielens(data: Path) -> Case:
     """ReChorus's protocol."""
     rows = _movies(data)
-    days = rows["timestamp"] // 86_400 - rows["timestamp"].min() // 86_400
+    days = (rows["timestamp"] + 8 * 3600) // 86_400  # Its days are those of UTC+8.
+    days -= days.min()
     split = np.digitize(days, [int(days.max() * share) for share in (0.8, 0.9)], right=True)
     train = rows[split == 0]
     known = rows["user_id"].isin(train["user_id"]) & rows["movie_id"].isin(train["movie_id"])

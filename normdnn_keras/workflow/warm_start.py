@@ -110,6 +110,10 @@ def check_inheritable(config: Config) -> None:
         )
     if kept != [name for name in new if name in old]:
         raise NormDNNError(f"The columns differ from the earlier run's in their order. {remedy}")
+    built = {h.name: (h.user, h.from_events) for h in before.data.histories}
+    for one in config.data.histories:
+        if built.get(one.name, own := (one.user, one.from_events)) != own:
+            raise NormDNNError(f"{one.name!r} was built from other events. {remedy}")
     if config.data.pairs not in (None, before.data.pairs):
         raise NormDNNError(f"A warm start cannot change data.pairs. {remedy}")
     if (before.preprocess.split == "time") != (config.preprocess.split == "time"):

@@ -120,7 +120,8 @@ def with_histories(sample: Sample, config: DataConfig, events: Sequence[Source])
             "--history needs the time of each event, and a split by time. Name the column with "
             "--set data.time=COL."
         )
-    for history in config.histories:
+    dropped = {column.name for column in config.columns if column.role == "drop"}
+    for history in (one for one in config.histories if one.name not in dropped):
         taken = {*sample.columns, *(one.name for one in histories)}
         name = history.name or f"{history.item}_history"
         name = f"{history.user}_{name}" if name in taken else name

@@ -96,6 +96,13 @@ def are_vectors(own: pa.Array) -> bool:
     return isinstance(own.type, pa.FixedSizeBinaryType)
 
 
+def are_missing(own: pa.Array) -> np.ndarray:
+    """Whether each cell, of any role, is missing."""
+    if are_vectors(own):
+        return np.isnan(to_matrix(own)).all(axis=1)
+    return np.isnan(own.to_numpy()) if pa.types.is_floating(own.type) else ~is_present(own)
+
+
 def taken(own: pa.DictionaryArray, rows: np.ndarray) -> pa.DictionaryArray:
     """Some rows' cells, with a dictionary of only theirs."""
     used = own.indices.take(rows).dictionary_encode()

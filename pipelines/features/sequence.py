@@ -34,7 +34,9 @@ class Sequence(Multi):
         places, text, _ = self.split(x)
         row, place = tf.unstack(places, axis=1)
         lengths = tf.math.unsorted_segment_sum(tf.ones_like(row), row, tf.size(x))
-        stale = tf.equal(tf.gather(text, tf.cumsum(lengths) - 1), "") & (lengths > 1)
+        stale = tf.equal(tf.strings.strip(tf.gather(text, tf.cumsum(lengths) - 1)), "") & (
+            lengths > 1
+        )
         age = tf.gather(lengths - tf.cast(stale, tf.int64), row) - 1 - place
         encoded = self._spread(x, tf.stack([row, age], axis=1), text, None, graph)
         graph.members[self.name], graph.stale[self.name] = encoded.keys, stale

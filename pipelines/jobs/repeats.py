@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from normdnn_keras.pipelines.features import tokens
-from normdnn_keras.pipelines.features.cells import are_vectors, is_present, to_matrix
+from normdnn_keras.pipelines.features.cells import are_missing
 from normdnn_keras.pipelines.splits import draw
 from normdnn_keras.storage.arrays import Arrays, concatenate, select
 
@@ -26,10 +25,8 @@ def cell_keys(cells: pa.DictionaryArray) -> np.ndarray:
         numbers = distinct.to_numpy().astype(np.float64)
         keys = np.where(np.isnan(numbers), 0, (numbers + 0.0).view(np.int64) ^ 1)
     else:
-        if are_vectors(distinct):
-            is_missing = np.isnan(to_matrix(distinct)).all(axis=1)
-            distinct = pc.if_else(is_missing, b"", distinct.cast(pa.binary()))
-        keys = tokens.fingerprints(tokens.to_tensor(distinct)).numpy() * is_present(distinct)
+        keys = tokens.fingerprints(tokens.to_tensor(distinct.cast(pa.binary()))).numpy()
+        keys *= ~are_missing(distinct)
     return keys[cells.indices.to_numpy()]
 
 

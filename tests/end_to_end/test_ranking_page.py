@@ -157,6 +157,8 @@ def test_a_refresh_gives_a_new_item_its_attributes_and_keeps_the_others(run, loc
     same(np.delete(bad, -2), np.delete(before, -2))
     with pytest.raises(NormDNNError, match="2 rows whose 'item_id' is 'new'"):
         normdnn_keras.refresh(run, join=pd.concat([new, new]))
+    with pytest.raises(NormDNNError, match="would blank 'price'"):
+        normdnn_keras.refresh(run, join=shop.items().assign(price=None))
     with pytest.raises(NormDNNError, match="none of the run's side tables"):
         normdnn_keras.refresh(run, join=new.drop(columns="price"))
 

@@ -11,7 +11,9 @@ import normdnn_keras
 from normdnn_keras import NormDNNError
 from normdnn_keras.pipelines import features
 from normdnn_keras.pipelines.encoder import Encoder
+from normdnn_keras.pipelines.features.cells import unwrap
 from normdnn_keras.pipelines.features.number import Number
+from normdnn_keras.pipelines.features.tokens import from_cells
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 from tests.support import SMALL, all_rows, encoded, slots
 
@@ -46,6 +48,19 @@ COLUMNS = {
         {"role": "multi", "separator": "/", "table": "items"},
         [b"b/12", b"12/12/-1", b""],
         st.lists(TOKEN, max_size=5).map(b"/".join),
+    ),
+    "seen": (
+        {"role": "sequence", "candidate": "item"},
+        [b"b|12", b"a|12|a|", b""],
+        padded(
+            st.lists(st.sampled_from([*TOKENS[:4], b"7.0", b""]), max_size=6).map(b"|".join)
+            | MARKER
+        ),
+    ),
+    "text": (
+        {"role": "vector"},
+        [[0.5, -1.5], [2.25, 3.5], None],
+        st.lists(st.floats(width=32), min_size=2, max_size=2),
     ),
     "entries": ({"role": "sparse"}, ENTRIES, padded(st.sampled_from(ENTRIES) | MARKER)),
     "amount": (
@@ -84,8 +99,8 @@ def encode(data):
     encoder = Encoder(data.transform)
 
     def encode(columns):
-        found = encoder({name: tf.constant(values) for name, values in columns.items()})[""]
-        return {name: found[name].numpy() for name in ("ids", "values")}
+        found = encoder({name: tf.convert_to_tensor(values) for name, values in columns.items()})
+        return {name: np.hstack([x[name] for x in found.values()]) for name in ("ids", "values")}
 
     return encode
 
@@ -99,7 +114,8 @@ def test_every_kind_is_covered(data):
 def test_a_raw_request_is_encoded_as_its_cells_are(data, encode, rows):
     raw = dict(zip(COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
     cells = {
-        f.name: f.to_cells(raw[f.name]).to_pylist() for f in features.requested(data.summary.data)
+        f.name: from_cells(unwrap(f.to_cells(raw[f.name])))
+        for f in features.requested(data.summary.data)
     }
     served = encode(raw)
     np.testing.assert_equal(served, encode(cells))
