@@ -61,7 +61,7 @@ class TargetAttention(_Pooling):
 class ActivationUnit(_Pooling):
     """DIN's: the sum of the events, each times an MLP of it, the candidate and their product.
 
-    As in the paper, the weights are not normalized.
+    As in the paper, the weights pass through no softmax. The sum is over the root of their number.
     """
 
     def __init__(self, hidden: Sequence[int] = (80, 40), **kwargs: Any) -> None:
@@ -83,7 +83,8 @@ class ActivationUnit(_Pooling):
         )
         for kernel, bias in zip(self.kernels, self.biases, strict=True):
             x = _product(ops.silu(x + bias), kernel)
-        return _mean(events, x[:, :, 0] + 1.0) * events.shape[1] ** -0.5
+        count = ops.maximum(ops.sum(present, 1, keepdims=True), 1.0)
+        return _mean(events, x[:, :, 0] + 1.0) * ops.rsqrt(count)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"hidden": self.hidden}

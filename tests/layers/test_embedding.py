@@ -1,5 +1,7 @@
 """From ids and values to the fields' vectors."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -20,21 +22,30 @@ def naive(fields, inputs, row, table, layer, product):
     intercepts = [v for w in layer.intercepts.values() for v in w.numpy()]
     described = [v for w in layer.statistics.values() for v in w.numpy()]
     vectors, start, zero = [], 0, np.zeros(table.shape[1])
+    first, poolings = {}, list(layer.poolings.values())
+
+    def pooled(pooling, events, mask, candidate):
+        return pooling(events, mask, np.array(first[candidate], "f")).numpy()[0]
+
     for field in fields:
         own = [ids.pop(0) for _ in range(field.id_slots)]
         x = [values.pop(0) for _ in range(field.value_slots)]
         found = [table[start + i] if 0 <= i < field.size else zero for i in own]
-        start += field.size
-        if field.kind == "categorical":
+        start, first[field.name] = start + field.size, found[:1]
+        if field.kind in ("categorical", "vector"):
             vectors.append(found[0] + (x @ described.pop(0) if x else 0))
-        elif field.kind == "multi":
+        elif field.candidate in [f.name for f in fields if f.kind == "categorical"]:
+            mask = np.array([[0 <= i < field.size for i in own]], "f")
+            pooling = poolings.pop(0)
+            vectors.append(partial(pooled, pooling, np.array([found], "f"), mask, field.candidate))
+        elif field.kind in ("multi", "sequence"):
             vectors.append(sum(found) / max(1, sum(0 <= i < field.size for i in own)))
         elif field.kind == "sparse":
             vectors += [value * vector for value, vector in zip(x, found, strict=True)]
         else:
             b = zero if product else found[0] if field.size else intercepts.pop(0)
             vectors.append(x[0] * slopes.pop(0) + b)
-    return vectors
+    return [x() if callable(x) else x for x in vectors]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -101,8 +101,8 @@ def test_the_model_can_still_be_saved(name, tmp_path):
 
 
 def test_the_context_is_multiplied_once():
-    context, candidates = sample(MIXED[:3], 1), sample(MIXED[3:], 7)
-    rank = tf.function(Ranker(tiny("normdnn"), 3).__call__)
+    context, candidates = sample(MIXED[:3], 1), sample(MIXED[3:8], 7)
+    rank = tf.function(Ranker(tiny("normdnn", MIXED[:8]), 3).__call__)
     graph = rank.get_concrete_function(context, candidates).graph
     products = [op.inputs[0].shape for op in graph.get_operations() if op.type == "MatMul"]
     assert products[:2] == [(1, 3 * 4 + 2 * 2), (7, 5 * 4)]
@@ -110,7 +110,7 @@ def test_the_context_is_multiplied_once():
 
 def test_folding_follows_the_structure_and_not_a_name():
     def first_product_rows(model):
-        context, candidates = sample(MIXED[:3], 1), sample(MIXED[3:], 7)
+        context, candidates = sample(MIXED[:3], 1), sample(MIXED[3:8], 7)
         randomize(model, 0.3)
         rank = tf.function(Ranker(model, 3).__call__).get_concrete_function(context, candidates)
         expected = model(flattened(context, candidates))
@@ -118,12 +118,12 @@ def test_folding_follows_the_structure_and_not_a_name():
         products = (op for op in rank.graph.get_operations() if op.type == "MatMul")
         return next(products).inputs[0].shape[0]
 
-    dnn, inputs = tiny("dnn"), models.inputs(MIXED)
+    dnn, inputs = tiny("dnn", MIXED[:8]), models.inputs(MIXED[:8])
     added = dnn.output + keras.layers.Dense(1)(dnn.input["values"])
     assert first_product_rows(keras.Model(dnn.input, added, name="dnn")) == 7
 
     def own(given):
-        flat = keras.layers.Flatten()(layers.FieldEmbedding(MIXED, 4)(given))
+        flat = keras.layers.Flatten()(layers.FieldEmbedding(MIXED[:8], 4)(given))
         hidden = keras.layers.Dense(5, "tanh", use_bias=False)(flat)
         return keras.Model(inputs, keras.layers.Dense(1)(hidden))
 

@@ -165,7 +165,8 @@ class FoldedFront:
             slots = ((group, group.layout.slot(run.field.candidate)) for group in groups)
             group, slot = next((group, slot) for group, slot in slots if slot is not None)
             rows = self._rows(group, slice(slot, slot + 1))
-            return rows if group is groups[-1] else rows + 0 * groups[-1].table[:, :1]
+            each = groups[-1].values if groups[-1].table is None else groups[-1].table
+            return rows if group is groups[-1] else rows + ops.zeros_like(each[:, :1])
 
         return [
             self._vectors(run, group, candidate(run))
