@@ -62,7 +62,7 @@ def main(folder: str, settings: str) -> None:
     rows, ends = pd.concat(splits, ignore_index=True), np.cumsum([0, *map(len, splits)])
     if name := given.get("time"):
         times = pd.to_datetime(rows.pop(name), unit=given["unit"]).dt
-        rows = rows.assign(hour=times.hour, weekday=times.weekday)
+        rows = rows.assign(hour=times.hour, weekday=times.day_of_week)
     columns, inputs = encode(rows.drop(columns=[*labels, *given.get("drop", [])]), ends[1], history)
 
     def split(number: int) -> Any:

@@ -6,7 +6,7 @@ from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
 from normdnn_keras.pipelines.features.number import Number
-from normdnn_keras.pipelines.features.sequence import Length, Match, Sequence
+from normdnn_keras.pipelines.features.sequence import Length, Membership, Sequence
 from normdnn_keras.pipelines.features.timestamp import Timestamp
 from normdnn_keras.pipelines.features.vector import Vector
 
@@ -24,7 +24,7 @@ KINDS: dict[str, type[Feature]] = {
     "number": Number,
     "age": Age,
     "serial_age": SerialAge,
-    "match": Match,
+    "membership": Membership,
     "length": Length,
     "vector": Vector,
 }
@@ -61,7 +61,7 @@ def encoded(data: DataConfig) -> list[Feature]:
         *(feature(column, data) for column in data.features),
         *pairs,
         *(SerialAge(name, data) for name in serial),
-        *(kind(column, data) for column in sequences for kind in (Match, Length)),
+        *(kind(column, data) for column in sequences for kind in (Membership, Length)),
     ]
 
 

@@ -80,7 +80,7 @@ class _Derived(Feature):
         return keys, tf.concat([first, rest], axis=1)
 
 
-class Match(_Derived):
+class Membership(_Derived):
     """How lately the candidate is in the history, if at all, and how often."""
 
     suffix, buckets = "match", 2 + _DOUBLINGS
