@@ -97,6 +97,7 @@ class DataConfig(Settings):
         pairs: Pairs of category columns that also become a field together. By default they are
             chosen from the training rows of a small log.
         serial_ids: Columns of ids that count up with time, so that an id tells its age.
+        matches: Pairs of category columns of the same ids, whose being equal becomes a field.
         allow_leak: Columns to keep although they all but give away the label.
         optional: Keys that a JSON Lines or TFRecord file may lack altogether.
         missing_values: What stands for a missing value, beside the empty cell.
@@ -128,6 +129,7 @@ class DataConfig(Settings):
     time: str | None = None
     pairs: tuple[tuple[str, str], ...] | None = Field(None, max_length=100)
     serial_ids: tuple[str, ...] | None = added(None)
+    matches: tuple[tuple[str, str], ...] | None = added(None, max_length=100)
     allow_leak: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = MISSING_VALUES

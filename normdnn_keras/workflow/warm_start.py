@@ -18,6 +18,7 @@ _FIXED = (
     "data.impressions",
     "data.time",
     "data.serial_ids",
+    "data.matches",
     "preprocess.buckets",
     "preprocess.scaling",
     "preprocess.click_statistics",

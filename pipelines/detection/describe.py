@@ -179,6 +179,10 @@ def _check_features(config: DataConfig) -> DataConfig:
             raise NormDNNError(
                 f"data.pairs lists {list(pair)}. Name two unhashed categories or lists, once."
             )
+    matchable = {c.name for c in config.columns if c.role in ("category", "drop")}
+    for pair in config.matches or ():
+        if len(matchable & set(pair)) < 2 or (config.matches or ()).count(pair) > 1:
+            raise NormDNNError(f"data.matches lists {list(pair)}. Name two categories, once.")
     if config.label in (config.weight, config.impressions, config.group, config.time):
         raise NormDNNError(f"The label {config.label!r} cannot also be the weight, group or time.")
     if not config.features:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from normdnn_keras.config import Column, DataConfig
+from normdnn_keras.pipelines.detection.matches import find_matches
 from normdnn_keras.pipelines.detection.sample import Sample, Values
 from normdnn_keras.pipelines.features import timestamps
 from normdnn_keras.pipelines.features.age import serial_pace
@@ -53,6 +54,8 @@ def with_event_time(sample: Sample, config: DataConfig, stated: set[str]) -> Dat
     serial = config.serial_ids
     if serial is None and event in times:
         serial = tuple(column.name for column in config.features if counts_up(column)) or None
+    if config.matches is None:
+        config = config.model_copy(update={"matches": find_matches(sample, config) or None})
     columns = tuple(map(described, config.columns))
     return config.model_copy(update={"time": event, "columns": columns, "serial_ids": serial})
 

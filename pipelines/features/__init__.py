@@ -5,6 +5,7 @@ from normdnn_keras.pipelines.features.age import Age, SerialAge
 from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
+from normdnn_keras.pipelines.features.match import Match
 from normdnn_keras.pipelines.features.number import Number
 from normdnn_keras.pipelines.features.timestamp import Timestamp
 
@@ -21,6 +22,7 @@ KINDS: dict[str, type[Feature]] = {
     "number": Number,
     "age": Age,
     "serial_age": SerialAge,
+    "match": Match,
 }
 """In the order of their fields: those with statistics, then others with a vocabulary, then all."""
 
@@ -44,7 +46,8 @@ def encoded(data: DataConfig) -> list[Feature]:
         if name in roles and roles.get(str(data.time)) == "timestamp"
     ]
     pairs = (Pair(members, data) for members in data.pairs or ())
-    return [*requested(data), *pairs, *(SerialAge(name, data) for name in serial)]
+    matches = (Match(own, data) for own in data.matches or () if roles.keys() >= set(own))
+    return [*requested(data), *pairs, *(SerialAge(name, data) for name in serial), *matches]
 
 
 def groups(data: DataConfig) -> dict[str, list[Feature]]:
