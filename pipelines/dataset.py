@@ -120,8 +120,8 @@ class EncodedData(DataFolder):
         return bool(span >= 0.8 * 3600 * self.summary.preprocess.refresh_hours)
 
     def last_pass(self) -> "EncodedData | None":
-        """The data whose training rows are the held-out periods, and as many earlier rows."""
-        share = min(1, self._size(RECENT) / self.training_rows)
+        """The data whose training rows are the held-out periods, and half as many earlier rows."""
+        share = min(1, self._size(RECENT) / 2 / self.training_rows)
         return self._mixing({RECENT: 1, "train": share, REPLAY: share}) if share else None
 
     def everything(self, most: int) -> "EncodedData":

@@ -13,6 +13,7 @@ from normdnn_keras.storage.arrays import Arrays, select
 HOUR = 3600
 HALF_LIVES = np.array([np.inf, 48 * HOUR, 3 * HOUR])
 STATISTICS = 10
+FEWEST_PERIODS = 4
 COLUMNS = ("count", "clicks", "first", "last")
 
 _MOST_COUNT = 2000

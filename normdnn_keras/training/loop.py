@@ -33,6 +33,8 @@ from normdnn_keras.training.weights import Copy
 
 logger = logging.getLogger(__name__)
 
+_MOST_LAST_EPOCHS = 3
+
 
 class OutOfTime(Exception):
     """Training passed its deadline."""
@@ -120,17 +122,18 @@ class Training(keras.callbacks.Callback):
         return history
 
     def last_pass(self, data: EncodedData) -> None:
-        """Trains the kept weights once over other rows, and keeps their EMA."""
+        """Trains the kept weights on other rows for as many epochs, and keeps their EMA."""
+        kept = self._history.checks[self._history.best]
+        epochs = min(_MOST_LAST_EPOCHS, max(1, math.ceil(kept["epoch"])))
         self._stream, self._history = Stream(data, self._config), History()
-        self._passed = self._first = 0
-        room, self._deadline = self.model.steps_per_execution, math.inf
-        with (
-            progress_bar("Last pass", self._stream.steps, 0, "step") as self._bar,
-            closing(read_ahead(self._feed(0, 0))) as self._feeds,
-        ):
-            steps = iter(range(0, self._stream.steps, room))
-            while self._history.step < self._stream.steps:
-                self._execute(steps)
+        steps, self._passed, self._deadline = self._stream.steps, 0, math.inf
+        with progress_bar("Last pass", epochs * steps, 0, "step") as self._bar:
+            for epoch in range(epochs):
+                self._first = epoch * steps
+                first_steps = iter(range(0, steps, self.model.steps_per_execution))
+                with closing(read_ahead(self._feed(epoch, 0))) as self._feeds:
+                    while self._history.step < self._first + steps:
+                        self._execute(first_steps)
         self._pass_over_tables()
         if self._ema:
             self._ema.give()

@@ -121,7 +121,7 @@ def serial_pace(ids: np.ndarray, hours: np.ndarray) -> float:
         return 0.0
     values, born = values[is_new].repeat(rows[is_new]), born[is_new].repeat(rows[is_new])
     is_late = born > np.median(born)
-    if (metrics.auc(is_late.astype(float), values) or 0) < 0.85:
+    if (metrics.auc(is_late.astype(float), values) or 0) < 0.75:
         return 0.0
     time, count = (np.median(x[is_late]) - np.median(x[~is_late]) for x in (born, values))
     return float(time / count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.history import HOUR, Clock
+from normdnn_keras.pipelines.history import FEWEST_PERIODS, HOUR, Clock
 from normdnn_keras.pipelines.jobs.staging import Part, SplitSize, StagedLog
 from normdnn_keras.pipelines.splits import (
     SAMPLED_OUT,
@@ -23,8 +23,6 @@ from normdnn_keras.pipelines.splits import (
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_PERIODS = 4
-
 
 def with_clock(log: StagedLog, config: PreprocessConfig, earlier: Clock | None) -> StagedLog:
     """Cuts the time into periods, from the hour of the first event on.
@@ -36,8 +34,8 @@ def with_clock(log: StagedLog, config: PreprocessConfig, earlier: Clock | None) 
     # One event in the far future would make all others look old.
     log = replace(log, parts=[replace(p, latest=2 * high - low + interval) for p in log.parts])
     first = min(np.nanmin(b.time, initial=np.inf) for _, b in log.blocks() if b.time is not None)
-    if earlier is None and 0 < high - low < 0.95 * _FEWEST_PERIODS * interval:
-        interval /= math.ceil(0.95 * _FEWEST_PERIODS * interval / (high - low))
+    if earlier is None and 0 < high - low < 0.95 * FEWEST_PERIODS * interval:
+        interval /= math.ceil(0.95 * FEWEST_PERIODS * interval / (high - low))
     origin = first // (unit := min(interval, HOUR)) * unit
     return replace(
         log,

@@ -26,6 +26,7 @@ from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, selec
 
 _NAMING = ("field", "key", "alias")
 _PARTS_PER_PARTITION = 2
+_DAY = 24 * history.HOUR
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,13 @@ def replay(
     periods["start"] = log.clock.start(events["last"])
     clock = log.clock.model_copy(update={"overall": {n: x.tolist() for n, x in overall.items()}})
 
-    [missing] = tokens.fixed_keys([b""], features.token_fields(log.config))
+    names = features.token_fields(log.config)
+    [missing] = tokens.fixed_keys([b""], names)
     merge = _Merge(
         [(one.path, one.bounds) for one in counted],
         partitions,
         missing,
+        [number for number, name in enumerate(names) if name.endswith("[weekday]")],
         clock,
         config,
         earlier,
@@ -120,13 +123,13 @@ def served(
     """The statistics of a vocabulary's tokens, and the count that each field's have to exceed.
 
     A full vocabulary has lost its rarest tokens, so training must not see such tokens either.
-    A weekday has none: in a log of one week, no training row would have shown any.
+    An hour or a weekday has none, since they would only tell the log's days apart.
     """
     field, count = tokens["field"], tokens["count"][:, 0]
     least = np.full(field.max() + 1, np.inf)
     np.minimum.at(least, field[count > 0], count[count > 0])
     least[np.bincount(field) <= config.max_vocabulary] = 0
-    least[[n for n, name in enumerate(names) if name.endswith("[weekday]")]] = np.inf
+    least[[n for n, name in enumerate(names) if name.endswith(("[hour]", "[weekday]"))]] = np.inf
     overall = {name: np.array(x) for name, x in clock.overall.items()}
     return history.statistics(tokens, clock.as_of, overall, config, least[field]), least
 
@@ -188,6 +191,7 @@ class _Merge:
     files: list[tuple[Path, np.ndarray]]
     partitions: int
     missing: np.ndarray
+    weekdays: list[int]
     clock: Clock
     config: PreprocessConfig
     earlier: Path | None
@@ -228,9 +232,8 @@ class _Merge:
             age[own], served[own] = one["age"] + self.is_run, one["statistics"]
         before = history.replay(known, token, events, self.clock)
         age[token] = 0
-        # A token's id is shown from the period after it earned one.
-        earned = (before["count"][:, 0] >= self.config.min_count) & self.is_run
-        np.minimum.at(shown, token[earned], events["first"][earned])
+        if self.is_run:
+            np.minimum(shown, self._first_shown(token, len(keys), events, before), out=shown)
         is_missing = np.isin(keys, self.missing)
         shown[is_missing] = -np.inf
 
@@ -241,3 +244,21 @@ class _Merge:
         write_arrays(path.with_suffix(".before"), before)
         write_arrays(path, commonest(found, self.missing, self.config.max_vocabulary))
         return path
+
+    def _first_shown(
+        self, token: np.ndarray, size: int, events: Arrays, before: Arrays
+    ) -> np.ndarray:
+        """Each token's first event after the training that would have given it an id.
+
+        A refresh gives none, and training is taken to be daily at most. A weekday waits for its
+        third week, before which it would stand for single days.
+        """
+        clock, times = self.clock, events["first"]
+        is_early = np.isin(events["field"], self.weekdays) & (times - before["first"] < 13 * _DAY)
+        earned = (before["count"][:, 0] >= self.config.min_count) & ~is_early
+        between = min(_DAY, (clock.as_of - clock.overall["first"][0]) / history.FEWEST_PERIODS)
+        periods, period = max(1, round(between / clock.interval)), clock.period(times)
+        trained, shown = np.full((2, size), np.inf)
+        np.minimum.at(trained, token[earned], np.ceil(period[earned] / periods) * periods)
+        np.minimum.at(shown, token, np.where(period >= trained[token], times, np.inf))
+        return shown

@@ -4,6 +4,7 @@ from normdnn_keras.models import options, recipes
 from normdnn_keras.models.registry import Network, Terms, built_in
 
 _NORMS = {"numeric_norm": "variance_only", "categorical_norm": "batch", "mlp_norm": "variance_only"}
+_DEFAULT = {"embedding_dim": None, "embedding_std": 0.001, "epsilon": 0.1, "hidden": [256, 128]}
 
 
 class Options(options.Deep):
@@ -14,7 +15,7 @@ class Options(options.Deep):
 
 @built_in(
     Options,
-    default=({"embedding_dim": None, "epsilon": 0.01}, {"table_prior": 1000}),
+    default=(_DEFAULT, {"table_prior": 1000}),
     paper=(_NORMS, recipes.NORMDNN_TRAIN),
     bars=(recipes.BARS_MODEL | _NORMS, recipes.BARS_TRAIN),
 )
