@@ -19,6 +19,8 @@ from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, rebat
 
 RECENT, REPLAY = "recent", "replay"
 """More shards to train on: the periods that were held out by time, and earlier runs' rows."""
+FEWEST_REPEATED = 250_000
+"""New rows are mixed with as many earlier ones, or with at least these, to not be overfitted."""
 
 _WINDOW_CELLS = 2**24
 _SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
@@ -120,9 +122,10 @@ class EncodedData(DataFolder):
         return bool(span >= 0.8 * 3600 * self.summary.preprocess.refresh_hours)
 
     def last_pass(self) -> "EncodedData | None":
-        """The data whose training rows are the held-out periods, and half as many earlier rows."""
-        share = min(1, self._size(RECENT) / 2 / self.training_rows)
-        return self._mixing({RECENT: 1, "train": share, REPLAY: share}) if share else None
+        """The data whose training rows are the held-out periods, and a sample of the others."""
+        recent = self._size(RECENT)
+        share = min(1, max(recent, FEWEST_REPEATED) / self.training_rows)
+        return self._mixing({RECENT: 1, "train": share, REPLAY: share}) if recent else None
 
     def everything(self, most: int) -> "EncodedData":
         """The data whose training rows are about `most` of all that the model was trained on."""

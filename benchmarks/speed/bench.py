@@ -22,6 +22,8 @@ Contender = Callable[[], Mapping[str, float]]
 
 NORMDNN = Path(sys.executable).with_name("normdnn")
 OURS = "normdnn"
+PEERS_SIZE = "--set=model.hidden=[400,400,400]"
+"""The peers' networks and the limits have these layers."""
 
 CONTEXT = [f"I{number}" for number in range(1, 14)] + [f"C{number}" for number in range(1, 8)]
 """The 20 of 39 columns that a ranking request sends once."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.peers.columns import CATEGORIES, NAMES, NUMBERS
-from benchmarks.speed.bench import NORMDNN, Bench, clone
+from benchmarks.speed.bench import NORMDNN, PEERS_SIZE, Bench, clone
 from normdnn_keras.serving import external
 from normdnn_keras.serving.endpoint import Endpoint
 from normdnn_keras.serving.ports import free_ports
@@ -22,7 +22,7 @@ def ours(bench: Bench, setting: str | None = None) -> Path:
     trained = bench.scratch / "trained"
     if not trained.exists():
         clone(bench.preprocessed(_log_rows(bench)), trained)
-        bench.normdnn("train", trained, "--epochs", 1, "--set", "train.checks_per_epoch=1")
+        bench.normdnn("train", trained, PEERS_SIZE, "--epochs=1", "--set=train.checks_per_epoch=1")
     run = bench.scratch / f"export-{setting}"
     if not run.exists():
         options = ("--set", f"export.{setting}") if setting else ()

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.criteo_shaped import CARDINALITIES, zipf
 from benchmarks.speed import limits
-from benchmarks.speed.bench import Bench, clone
+from benchmarks.speed.bench import PEERS_SIZE, Bench, clone
 from benchmarks.speed.results import Row, Samples
 from normdnn_keras.config import ModelConfig
 from normdnn_keras.models.registry import completed
@@ -31,9 +31,9 @@ def normdnn(bench: Bench) -> Iterator[Row]:
     run, large = (_prepare(bench, _LOG_ROWS, n * _TABLE_ROWS) for n in (1, 10))
     results = bench.alternate(
         {
-            "float32, 1M table rows": partial(_train, bench, run),
-            "bfloat16": partial(_train, bench, run, "--set=train.precision=bfloat16"),
-            "10M table rows": partial(_train, bench, large),
+            "float32, 1M table rows": partial(_train, bench, run, PEERS_SIZE),
+            "bfloat16": partial(_train, bench, run, PEERS_SIZE, "--set=train.precision=bfloat16"),
+            "10M table rows": partial(_train, bench, large, PEERS_SIZE),
             "PyTorch with SparseAdam, float32": partial(_torch, bench, run, "float32"),
             "PyTorch with SparseAdam, bfloat16": partial(_torch, bench, run, "bfloat16"),
             "DeepCTR": partial(_deepctr, bench, run, "dnn"),

@@ -15,7 +15,7 @@ from normdnn_keras.pipelines.features.number import Number
 from normdnn_keras.pipelines.features.timestamp import Timestamp, hours_since_1970
 from normdnn_keras.pipelines.features.tokens import Tensor
 
-_FEWEST_IDS = 30
+_FEWEST_IDS, _FEWEST_HOURS = 30, 18
 
 
 class Age(Number):
@@ -62,8 +62,9 @@ class Age(Number):
 class SerialAge(Number):
     """The age of an id that counts up with time. Statistics cannot tell one unseen id from another.
 
-    It is no input. Beside its bucket edges it fits the hours from one id to the next, and a line's
-    offset, which each warm start moves to its own rows.
+    It is no input. Beside its bucket edges it fits the hours from one id to the next, a line's
+    offset, and the first run's usual id and hour. A warm start draws the line from there to its
+    own rows, since the pace within one day is not that from day to day.
     """
 
     def __init__(self, name: str, data: DataConfig) -> None:
@@ -83,13 +84,20 @@ class SerialAge(Number):
 
     def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
         ids, hours = np.hstack(observed)
-        pace = earlier.fitted[self.name][2] if earlier else serial_pace(ids, hours)
+        known = np.isfinite(ids + hours)
+        usual = [float(np.median(x[known])) if known.any() else 0.0 for x in (ids, hours)]
+        pace, *first = (
+            earlier.fitted[self.name][3:] if earlier else (serial_pace(ids, hours), *usual)
+        )
+        count, time = np.subtract(usual, first)
+        if count > 0 and time >= _FEWEST_HOURS:
+            pace = float(time / count)
         ages = hours - pace * ids
         offset = float(np.nanmedian(ages)) if np.isfinite(ages).any() else 0.0
         edges = super().fit([(ages - offset).astype(np.float32)], config, earlier)
         if earlier and config.freeze_statistics:
             return edges
-        return [*edges[:2], pace, offset]
+        return [*edges[:2], offset, pace, *first]
 
     @classmethod
     def numbers(cls, features: Sequence[Self], graph: Graph) -> Tensor:
@@ -97,7 +105,7 @@ class SerialAge(Number):
         ages = [
             hours - np.float64(pace) * one._ids(graph.inputs[one._id]) - np.float64(offset)
             for one in features
-            for _, _, pace, offset in [graph.fitted[one.name]]
+            for offset, pace in [graph.fitted[one.name][2:4]]
         ]
         return tf.cast(stack(ages, axis=0), tf.float32)
 
@@ -121,7 +129,7 @@ def serial_pace(ids: np.ndarray, hours: np.ndarray) -> float:
         return 0.0
     values, born = values[is_new].repeat(rows[is_new]), born[is_new].repeat(rows[is_new])
     is_late = born > np.median(born)
-    if (metrics.auc(is_late.astype(float), values) or 0) < 0.75:
+    if (metrics.auc(is_late.astype(float), values) or 0) < 0.7:
         return 0.0
     time, count = (np.median(x[is_late]) - np.median(x[~is_late]) for x in (born, values))
     return float(time / count)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.pipelines.features import tokens
+from normdnn_keras.pipelines.history import HOUR
 from normdnn_keras.pipelines.jobs.staging import StagedLog
 from normdnn_keras.pipelines.splits import FOLDS, draw, folds
 from normdnn_keras.pipelines.vocabulary import click_statistics
@@ -63,7 +64,25 @@ def choose_pairs(log: StagedLog, config: PreprocessConfig) -> tuple[tuple[str, s
         direction = curvature[index] / curvature[index, index]
         gradient = gradient - direction * gradient[index]
         curvature = curvature - np.outer(direction, curvature[index])
-    return tuple(dict.fromkeys(chosen))
+    if log.clock and log.clock.interval < config.refresh_hours * HOUR:
+        odds = dict(zip(codes, singles[1::each], strict=True))
+        likely = _likely_columns(richest, odds, labels)
+        chosen += [pair for pair in pairs if likely.issuperset(pair)]
+    return tuple(dict.fromkeys(chosen))[:_MOST_PAIRS]
+
+
+def _likely_columns(
+    richest: list[str], odds: dict[str, np.ndarray], labels: np.ndarray
+) -> set[str]:
+    """The two columns with the most tokens, and the most telling of the others.
+
+    A short log cannot show what their pairs will be worth, and warm starts cannot add any.
+    """
+
+    def correlation(name: str) -> float:
+        return float(odds[name] @ (labels - labels.mean()) / (np.linalg.norm(odds[name]) + 1))
+
+    return {*richest[:2], *sorted(richest[2:], key=correlation)[-1:]}
 
 
 def _out_of_fold(token: np.ndarray, fold: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:

@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from normdnn_keras.fields import Schema
-from normdnn_keras.pipelines.dataset import EncodedData
+from normdnn_keras.pipelines.dataset import FEWEST_REPEATED, EncodedData
 from normdnn_keras.pipelines.features import token_fields
 from normdnn_keras.pipelines.splits import draw
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, Vocabulary
 from normdnn_keras.storage.arrays import select, write_arrays
-
-_FEWEST_ROWS = 250_000
 
 
 def write_replay(
@@ -23,7 +21,7 @@ def write_replay(
     folder: Path,
 ) -> int:
     """Writes as many rows as the new log has, or more of a small one, under this run's ids."""
-    past = earlier.everything(max(rows, _FEWEST_ROWS))
+    past = earlier.everything(max(rows, FEWEST_REPEATED))
     ids = Vocabulary.load(earlier.vocabulary).ids_in(vocabulary)
     new_ids = dict(zip(token_fields(earlier.summary.data), ids, strict=False))
     folder.mkdir()

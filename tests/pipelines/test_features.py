@@ -62,6 +62,7 @@ SETTINGS = {
     "data.time": "when",
     "data.pairs": [["word", "item"], ["word", "viewed"]],
     "data.serial_ids": ["item"],
+    "data.matches": [["word", "item"]],
 }
 
 

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 import normdnn_keras
 from normdnn_keras import NormDNNError
 from normdnn_keras.pipelines import features, history
+from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 from normdnn_keras.storage.arrays import concatenate
 from normdnn_keras.workflow.generated import click_log
-from tests.support import all_rows, encoded, slots
+from tests.support import SMALL, all_rows, encoded, on_day, slots
 
 ROLES = {"time": "timestamp", "user_id": "category", "ad_id": "category", "topics": "multi"}
 SETTINGS = {
@@ -137,6 +138,50 @@ def test_an_id_that_counts_up_tells_how_new_an_unseen_item_is(tmp_path):
     assert data.summary.data.serial_ids == ("article_id",)
     value = every_row(data)["values"][:, slots(data, "article_id[age]")[1]]
     assert pd.Series(value).corr(pd.Series(age), method="spearman") > 0.9
+
+
+def test_a_warm_start_measures_the_pace_of_such_ids_from_day_to_day(tmp_path):
+    def numbered(log, per_hour):
+        hours = (pd.to_datetime(log["time"]) - pd.Timestamp("2026-01-12")) / pd.Timedelta(hours=1)
+        return log.assign(article_id=(9000 + hours // 24 * 240 + hours % 24 * per_hour).astype(int))
+
+    settings = SMALL | {"data.serial_ids": ["article_id"]}
+    normdnn_keras.run(numbered(on_day(0), 5), tmp_path / "first", label="click", settings=settings)
+    data = normdnn_keras.preprocess(
+        numbered(on_day(1), 5), tmp_path / "next", warm_start=tmp_path / "first"
+    )
+    paces = [
+        EncodedData(folder).summary.fitted["article_id[age]"][3]
+        for folder in (tmp_path / "first/data", data)
+    ]
+    assert paces == pytest.approx([1 / 5, 1 / 10], rel=0.15)
+
+
+def test_columns_of_the_same_ids_say_whether_they_agree(tmp_path):
+    log, random = click_log(3000), np.random.default_rng(0)
+    others = random.integers(100, size=(3, len(log)))
+    page = np.where(random.random(len(log)) < 0.1, others[0], others[1]).astype(float)
+    page[::3] = np.nan
+    log = log.assign(item_id=others[0], page_id=page, unrelated_id=others[2])
+    data = encoded(log, tmp_path, split=None, label="click", context=["time", "page_id"])
+    assert data.summary.data.matches == (("item_id", "page_id"),)
+    ids = every_row(data)["ids"][:, slots(data, "[item_id = page_id]")[0]]
+    np.testing.assert_array_equal(ids, np.where(np.isnan(page), 0, 1 + (page == others[0])))
+    with pytest.raises(NormDNNError, match="Name two categories"):
+        normdnn_keras.init(log, label="click", settings={"data.matches": [["item_id", "time"]]})
+
+
+def test_ids_wait_for_a_daily_training_and_weekdays_for_their_third_week(log, data, tmp_path):
+    hourly = timed(log, tmp_path, **{"preprocess.refresh_hours": 1})
+    unseen = [every_row(d)["ids"][:, slots(d, "ad_id")[0]] == UNSEEN_ID for d in (data, hourly)]
+    assert unseen[1][unseen[0]].all()
+    assert not unseen[1].all()
+    assert set(every_row(data)["ids"][:, slots(data, "time[weekday]")[0]]) == {UNSEEN_ID}
+
+
+def test_a_log_too_short_to_judge_pairs_gets_the_likely_ones(tmp_path):
+    data = encoded(on_day(0, 2000), tmp_path, split=None, label="click")
+    assert ("user_id", "ad_id") in data.summary.data.pairs
 
 
 def test_another_date_becomes_its_age_at_the_event(tmp_path):
