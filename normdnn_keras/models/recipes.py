@@ -52,7 +52,10 @@ PLAIN_PREPROCESS = {
     "click_statistics": False,
 }
 
-NORMED: Recipe = ({"embedding_dim": None, "epsilon": 0.01}, {"table_prior": 1000})
+NORMED: Recipe = (
+    {"embedding_dim": None, "embedding_std": 0.001, "epsilon": 0.1},
+    {"table_prior": 1000},
+)
 NORMDNN_TRAIN = {"learning_rate": 1e-4}
 NFM_TRAIN = {
     "epochs": 200,

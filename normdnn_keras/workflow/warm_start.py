@@ -21,6 +21,7 @@ _FIXED = (
     "data.position",
     "data.time",
     "data.serial_ids",
+    "data.matches",
     "preprocess.buckets",
     "preprocess.scaling",
     "preprocess.click_statistics",

@@ -5,6 +5,7 @@ from normdnn_keras.pipelines.features.age import Age, SerialAge
 from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
+from normdnn_keras.pipelines.features.match import Match
 from normdnn_keras.pipelines.features.number import Number
 from normdnn_keras.pipelines.features.sequence import Length, Membership, Sequence
 from normdnn_keras.pipelines.features.timestamp import Timestamp
@@ -24,6 +25,7 @@ KINDS: dict[str, type[Feature]] = {
     "number": Number,
     "age": Age,
     "serial_age": SerialAge,
+    "match": Match,
     "membership": Membership,
     "length": Length,
     "vector": Vector,
@@ -56,11 +58,13 @@ def encoded(data: DataConfig) -> list[Feature]:
         if name in roles and roles.get(str(data.time)) == "timestamp"
     ]
     pairs = (Pair(members, data) for members in data.pairs or ())
+    matches = (Match(own, data) for own in data.matches or () if roles.keys() >= set(own))
     sequences = (column for column in data.features if column.role == "sequence")
     return [
         *(feature(column, data) for column in data.features),
         *pairs,
         *(SerialAge(name, data) for name in serial),
+        *matches,
         *(kind(column, data) for column in sequences for kind in (Membership, Length)),
     ]
 
