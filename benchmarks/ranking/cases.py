@@ -115,7 +115,12 @@ def census(data: Path) -> Case:
         return rows.assign(income=rows["income"].str.contains("+", regex=False).astype(int))
 
     labels, held_out = ["income", "never_married"], read("test").sample(frac=1, random_state=0)
-    variants = _with_labels(labels, ["normdnn", "mmoe", "ple"])
+    # Next to no child has been married, which looks like a leak.
+    known = {
+        "data.allow_leak": ["fam_under_18"],
+        "data.columns": [{"name": "stock_dividends", "role": "number"}],
+    }
+    variants = _with_labels(labels, ["normdnn", "mmoe", "ple"], settings=known)
     return Case(
         read("train"), held_out[::2], held_out[1::2], variants, {"labels": labels, "patience": 2}
     )

@@ -82,13 +82,17 @@ class Number(Feature):
 def bucket_edges(sample: np.ndarray, buckets: int) -> tuple[list[float], list[float]]:
     """Each bucket's smallest value, then the largest of all; and their ranks from 0 to 1.
 
-    Equal values share a bucket, and a value that fills a bucket's share gets one to itself.
+    Equal values share a bucket, and a value that fills a bucket's share gets one to itself. Among
+    many values, none counts for more than two shares.
     """
     values, counts = np.unique(
         sample[np.isfinite(sample)].clip(-_LARGEST, _LARGEST), return_counts=True
     )
     if not len(values):
         return [0.0, 0.0], [0.5, 0.5]
+    # Where most rows are 0, the others must not be left with one bucket and a sliver of the scale.
+    for _ in range(20 * (len(values) > buckets)):
+        counts = np.minimum(counts, 2 * counts.sum() / buckets)
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
     starts = np.flatnonzero(np.diff((ranks * buckets).astype(int), prepend=-1))
     chosen = np.append(starts, len(values) - 1)

@@ -119,9 +119,10 @@ def test_rebatching_keeps_the_rows_in_order(size):
     assert all(len(batch) == size for batch in batches[:-1])
 
 
-def test_a_common_value_gets_a_bucket_to_itself():
-    values, _ = bucket_edges(np.array([0] * 900 + list(range(1, 101)), np.float32), 4)
-    assert values == [0, 1, 100]
+def test_a_common_value_gets_one_bucket_and_leaves_the_others_to_the_rest():
+    values, _ = bucket_edges(np.array([0] * 9900 + list(range(1, 101)), np.float32), 12)
+    assert values[:2] == [0, 1]
+    assert np.diff(values[1:]).max() <= 11
 
 
 def spoil(log_file, target, every):
