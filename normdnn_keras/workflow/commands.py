@@ -30,6 +30,8 @@ from normdnn_keras.workflow.warm_start import check_inheritable, inherit
 
 _Path = Path | str
 _Settings = Mapping[str, Any] | None
+_FORMAT_1_MODEL = {"embedding_std": 0.01, "epsilon": 0.01, "hidden": [400, 400, 400]}
+"""The default model of format 1, which such runs keep."""
 
 
 def init(
@@ -193,6 +195,9 @@ def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
     # Options do not pass between a built-in model and a user's.
     kept = {k: v for k, v in before.items() if k != "model" or old.is_built_in == new.is_built_in}
     stated = merge(kept, given)
+    is_default = (new.name, Config.checked(stated).recipe) == ("normdnn", "default")
+    if is_default and folder.record()["normdnn_format"] == 1:
+        stated = merge({"model": _FORMAT_1_MODEL}, stated)
     config, earlier = resolve(stated), resolve(before)
     same_data = config.data in (earlier.data, DataConfig.model_validate(done["data"]))
     same_encoding = (

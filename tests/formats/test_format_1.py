@@ -31,6 +31,7 @@ def assert_scores_as_before(export, tolerance=1e-5):
 def test_the_run_evaluates_and_exports_and_needs_no_training():
     before, model = json.loads(Path("run/metrics.json").read_text()), Path("run/model/model.keras")
     weights = model.read_bytes()
+    normdnn_keras.train("run")
     normdnn_keras.train("run", config="run/config.yaml")
     assert model.read_bytes() == weights
     after = normdnn_keras.evaluate("run")
