@@ -119,7 +119,8 @@ def serial_pace(ids: np.ndarray, hours: np.ndarray) -> float:
     """The hours from one id to the next, or 0 unless many rows have ids that are new and larger."""
     known = np.isfinite(ids + hours)
     ids, hours = ids[known], hours[known]
-    if not len(ids):
+    # Ids that are numbered by popularity also first appear in order, but do not rise over all rows.
+    if not len(ids) or (metrics.auc((hours > np.median(hours)).astype(float), ids) or 0) < 0.55:
         return 0.0
     order = np.argsort(hours, kind="stable")
     values, first, rows = np.unique(ids[order], return_index=True, return_counts=True)
