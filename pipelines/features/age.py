@@ -16,6 +16,7 @@ from normdnn_keras.pipelines.features.timestamp import Timestamp, hours_since_19
 from normdnn_keras.pipelines.features.tokens import Tensor
 
 _FEWEST_IDS, _FEWEST_HOURS = 30, 18
+_ROWS_OF_A_PART = 20_000
 
 
 class Age(Number):
@@ -62,9 +63,9 @@ class Age(Number):
 class SerialAge(Number):
     """The age of an id that counts up with time. Statistics cannot tell one unseen id from another.
 
-    It is no input. Beside its bucket edges it fits the hours from one id to the next, a line's
-    offset, and the first run's usual id and hour. A warm start draws the line from there to its
-    own rows, since the pace within one day is not that from day to day.
+    It is no input. Beside its bucket edges it fits the hours from one id to the next, and each
+    day's end, usual id and usual hour. An age is counted from those of the day before, because
+    ids do not come evenly. A warm start measures the pace again, from its first day to its last.
     """
 
     def __init__(self, name: str, data: DataConfig) -> None:
@@ -77,42 +78,63 @@ class SerialAge(Number):
         return self._id, self._event.name
 
     def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[None, Any]:
-        ids = self._ids(tokens.to_tensor(block[self._id].dictionary)).numpy()
-        return None, np.stack(
-            [ids[block[self._id].indices.to_numpy()[sample]], _hours(self._event, block, sample)]
-        )
+        """The training sample's ids and hours, and those of rows from every period."""
+        cells = block[self._id]
+        ids = self._ids(tokens.to_tensor(cells.dictionary)).numpy()[cells.indices.to_numpy()]
+        chosen = sample, rows[:: len(rows) // _ROWS_OF_A_PART + 1]
+        return None, [np.stack([ids[own], _hours(self._event, block, own)]) for own in chosen]
 
     def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
-        ids, hours = np.hstack(observed)
-        known = np.isfinite(ids + hours)
-        usual = [float(np.median(x[known])) if known.any() else 0.0 for x in (ids, hours)]
-        pace, *first = (
-            earlier.fitted[self.name][3:] if earlier else (serial_pace(ids, hours), *usual)
-        )
-        count, time = np.subtract(usual, first)
-        if count > 0 and time >= _FEWEST_HOURS:
-            pace = float(time / count)
-        ages = hours - pace * ids
-        offset = float(np.nanmedian(ages)) if np.isfinite(ages).any() else 0.0
-        edges = super().fit([(ages - offset).astype(np.float32)], config, earlier)
         if earlier and config.freeze_statistics:
-            return edges
-        return [*edges[:2], offset, pace, *first]
+            return earlier.fitted[self.name]
+        (ids, hours), everything = map(np.hstack, zip(*observed, strict=True))
+        days = _usual_days(*everything)
+        if earlier:
+            *edges, pace, before = earlier.fitted[self.name]
+            days = sorted(before + days)
+            _, count, time = np.subtract(days[-1], days[0])
+            return [
+                *edges,
+                float(time / count) if count > 0 and time >= _FEWEST_HOURS else pace,
+                days,
+            ]
+        pace, days = serial_pace(ids, hours), days or [[0.0, 0.0, 0.0]]
+        ages = _serial_ages(ids, hours, pace, days).numpy()
+        return [*super().fit([ages], config, None), pace, days]
 
     @classmethod
     def numbers(cls, features: Sequence[Self], graph: Graph) -> Tensor:
-        hours = tf.cast(_graph_hours(features[0]._event, graph), tf.float64)
+        hours = _graph_hours(features[0]._event, graph)
         ages = [
-            hours - np.float64(pace) * one._ids(graph.inputs[one._id]) - np.float64(offset)
+            _serial_ages(one._ids(graph.inputs[one._id]), hours, *graph.fitted[one.name][2:])
             for one in features
-            for offset, pace in [graph.fitted[one.name][2:4]]
         ]
-        return tf.cast(stack(ages, axis=0), tf.float32)
+        return stack(ages, axis=0)
 
     def _ids(self, text: Tensor) -> Tensor:
         text = tokens.canonical(tf.ensure_shape(text, [None]), self.data)
         is_number = tf.strings.regex_full_match(text, "[0-9]{1,20}")
         return tf.strings.to_number(tf.where(is_number, text, "nan"), tf.float64)
+
+
+def _usual_days(ids: np.ndarray, hours: np.ndarray) -> list[list[float]]:
+    """Each day's end, median id and median hour. The last day ends with the rows."""
+    known = np.isfinite(ids + hours)
+    ids, hours = ids[known], hours[known]
+    ends = hours + 1 + (hours.max(initial=0) - hours) % 24
+    found, counts = np.unique(ends, return_counts=True)
+    return [
+        [float(end), *(float(np.median(x[ends == end])) for x in (ids, hours))]
+        for end in found[counts >= min(_FEWEST_IDS, counts.max(initial=0))]
+    ]
+
+
+def _serial_ages(ids: Tensor, hours: Tensor, pace: float, days: list[list[float]]) -> Tensor:
+    ends, usual_ids, usual_hours = np.array(days).T
+    hours = tf.cast(hours, tf.float64)
+    day = tf.maximum(tf.searchsorted(ends, hours, side="right") - 1, 0)
+    offsets = tf.gather(usual_hours - pace * usual_ids, day)
+    return tf.cast(hours - offsets - np.float64(pace) * ids, tf.float32)
 
 
 def serial_pace(ids: np.ndarray, hours: np.ndarray) -> float:

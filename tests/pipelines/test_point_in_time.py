@@ -151,7 +151,7 @@ def test_a_warm_start_measures_the_pace_of_such_ids_from_day_to_day(tmp_path):
         numbered(on_day(1), 5), tmp_path / "next", warm_start=tmp_path / "first"
     )
     paces = [
-        EncodedData(folder).summary.fitted["article_id[age]"][3]
+        EncodedData(folder).summary.fitted["article_id[age]"][2]
         for folder in (tmp_path / "first/data", data)
     ]
     assert paces == pytest.approx([1 / 5, 1 / 10], rel=0.15)
