@@ -75,7 +75,8 @@ def run(
 ) -> dict[str, Any]:
     """Preprocesses, trains, evaluates and exports. Returns what `metrics.json` holds."""
     options, objects = split_options(options)
-    stated = inherit(given := state(config, settings, options), out)
+    given = state(config, settings, options)
+    stated = _with_its_defaults(inherit(given, out), RunFolder(out))
     inputs, code = (
         stages.Inputs.of(data, valid, test, stated, SideData.of(join, events)),
         custom(given, objects),
@@ -227,6 +228,18 @@ def refresh(
         return stages.export(folder, config)
 
 
+def _with_its_defaults(stated: Stated, folder: RunFolder) -> Stated:
+    config = Config.checked(stated)
+    is_default = (config.model.name, config.recipe) == ("normdnn", "default")
+    if (
+        is_default
+        and (folder.path / "run.json").exists()
+        and folder.record()["normdnn_format"] == 1
+    ):
+        return merge({"model": _FORMAT_1_MODEL}, stated)
+    return stated
+
+
 def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
     """The run's settings under those now given, which must not call for other preprocessing."""
     done = folder.require("data")["config"]
@@ -234,10 +247,7 @@ def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
     old, new = (Config.checked(one).model for one in (before, merge(before, given)))
     # Options do not pass between a built-in model and a user's.
     kept = {k: v for k, v in before.items() if k != "model" or old.is_built_in == new.is_built_in}
-    stated = merge(kept, given)
-    is_default = (new.name, Config.checked(stated).recipe) == ("normdnn", "default")
-    if is_default and folder.record()["normdnn_format"] == 1:
-        stated = merge({"model": _FORMAT_1_MODEL}, stated)
+    stated = _with_its_defaults(merge(kept, given), folder)
     config, earlier = resolve(stated), resolve(before)
     same_data = config.data in (earlier.data, DataConfig.model_validate(done["data"]))
     same_encoding = (
