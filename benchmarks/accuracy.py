@@ -78,7 +78,7 @@ def write_splits(files: dict[str, Path], data: EncodedData, folder: Path) -> pd.
             times = pd.to_datetime(seconds, unit="s")
             frame[column.name] = seconds
             frame[f"{column.name}_hour"] = times.hour.fillna(-1).astype(str)
-            frame[f"{column.name}_weekday"] = times.weekday.fillna(-1).astype(str)
+            frame[f"{column.name}_weekday"] = times.day_of_week.fillna(-1).astype(str)
         frame.to_parquet(folder / f"{split}.parquet", index=False)
     return rows
 

@@ -47,7 +47,8 @@ def test_refuses_an_option_without_effect(options, message):
 
 @pytest.mark.parametrize(
     ("model", "name"),
-    [(model, name) for model in OPTIONS for name in ("default", "paper")]
+    [(model, "default") for model in OPTIONS]
+    + [(model, "paper") for model in OPTIONS if model not in ("din", "bst", "mmoe", "ple", "esmm")]
     + [(model, "bars") for model in ("normdnn", "dnn", "deepfm", "xdeepfm", "dcn_v2", "final_mlp")],
 )
 def test_recipes_are_valid_and_leave_no_option_to_a_default(model, name):

@@ -128,9 +128,9 @@ def test_the_training_graph_gives_the_models_logits(name, precision):
     logits = tf.Variable(np.zeros_like(expected))
 
     def keep(_, scores, sample_weight=None):
-        logits.assign(tf.broadcast_to(tf.math.log(scores / (1 - scores)), logits.shape))
+        logits.assign(tf.broadcast_to(scores, logits.shape))
 
-    seen.update_state = keep
+    seen.update_state, seen.get_config = keep, lambda: {"from_logits": True}
     learner = learner_of(model, MIXED, Custom(metrics=[seen]), precision=precision)
     learner.train(learner.feeder([inputs | {"label": np.ones(17, "f")}], 1))
     tolerance = (1e-4 if precision == "float32" else 0.02) * np.abs(expected).max()
