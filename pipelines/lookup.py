@@ -72,9 +72,7 @@ class _Table(tf.Module):
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         key, floats, texts = self._key(), self._floats(), self._texts()
         text = tokens.canonical(tf.ensure_shape(columns[key.name], [None]), key.data)
-        if key.column.format == "decimal":
-            text = tf.strings.regex_replace(text, cells.TRAILING_ZEROS, r"\1\2")
-        wanted = tokens.fingerprints(text)
+        wanted = tokens.fingerprints(tokens.unpadded(text, key.column))
         keys = tf.raw_ops.ReadVariableOp(resource=self._keys.resource_handle, dtype=tf.int64)
         keys = tf.reshape(keys, [-1])
         rows, size = tf.searchsorted(keys, wanted, out_type=tf.int64), tf.size(keys, tf.int64)

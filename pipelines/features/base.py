@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from normdnn_keras.config import Column, DataConfig, PreprocessConfig
+from normdnn_keras.config.data import Role
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Field
 from normdnn_keras.pipelines.dataset import Summary
@@ -169,6 +170,21 @@ class Feature:
             )
             for one in features
         ]
+
+
+class OfTwo(Feature):
+    """A field that is made of two columns. It is no input."""
+
+    pattern: ClassVar[str]
+    role: ClassVar[Role]
+
+    def __init__(self, members: tuple[str, str], data: DataConfig) -> None:
+        super().__init__(Column(name=self.pattern.format(*members), role=self.role), data)
+        self._members = members
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self._members
 
 
 def stack(columns: list[Tensor], axis: int) -> Tensor:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from normdnn_keras.config import Column, DataConfig
 from normdnn_keras.pipelines.features import cells, tokens
 from normdnn_keras.pipelines.features.base import (
     Cells,
@@ -15,6 +14,7 @@ from normdnn_keras.pipelines.features.base import (
     Encoded,
     Feature,
     Graph,
+    OfTwo,
     Tokens,
     stack,
 )
@@ -52,17 +52,15 @@ class Category(Feature):
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         names, pairs = [one.name for one in features], features[0].data.pairs or ()
         # Strings are slow to stack, and apart the columns are hashed on several cores.
-        hashed = [tokens.fingerprints(one._unpadded(graph.inputs[one.name])) for one in features]
+        hashed = [
+            tokens.fingerprints(tokens.unpadded(graph.inputs[one.name], one.column))
+            for one in features
+        ]
         keys = tokens.salted(stack(hashed, axis=1), names)
         if paired := [name for name in names if any(name in pair for pair in pairs)]:
             own = graph.canonical(tf.gather(keys, list(map(names.index, paired)), axis=1))
             graph.members.update(zip(paired, tf.split(own, len(paired), axis=1), strict=True))
         return [Encoded(keys)]
-
-    def _unpadded(self, text: Tensor) -> Tensor:
-        if self.column.format != "decimal":
-            return text
-        return tf.strings.regex_replace(tf.strings.strip(text), cells.TRAILING_ZEROS, r"\1\2")
 
 
 class Computed(Feature):
@@ -90,16 +88,10 @@ class Hashed(Computed):
         return tokens.text_keys(tokens.hashed(text, self.column, self.data)[:, None], [self.name])
 
 
-class Pair(Feature):
-    """Two categories, or whole lists, as one. It is no input: the graph joins their keys."""
+class Pair(OfTwo):
+    """Two categories, or whole lists, as one: the graph joins their keys."""
 
-    def __init__(self, members: tuple[str, str], data: DataConfig) -> None:
-        super().__init__(Column(name=f"[{members[0]}, {members[1]}]", role="category"), data)
-        self._members = members
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self._members
+    pattern, role = "[{}, {}]", "category"
 
     def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
         first, second = (tokens.row_keys(block[name], name)[rows] for name in self.sources)

@@ -5,25 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from normdnn_keras.config import Column, DataConfig, PreprocessConfig
+from normdnn_keras.config import PreprocessConfig
 from normdnn_keras.pipelines.dataset import Summary
 from normdnn_keras.pipelines.features import tokens
-from normdnn_keras.pipelines.features.base import Cells, Graph, stack
+from normdnn_keras.pipelines.features.base import Cells, Graph, OfTwo, stack
 from normdnn_keras.pipelines.features.lazy import tf
 from normdnn_keras.pipelines.features.number import Number
 from normdnn_keras.pipelines.features.tokens import Tensor
 
 
-class Match(Number):
+class Match(OfTwo, Number):
     """1 or 0, and missing if either cell is. Unlike a pair, it holds for ids never seen before."""
 
-    def __init__(self, members: tuple[str, str], data: DataConfig) -> None:
-        super().__init__(Column(name=f"[{members[0]} = {members[1]}]", role="number"), data)
-        self._members = members
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self._members
+    pattern, role = "[{} = {}]", "number"
 
     def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[None, None]:
         return None, None

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from normdnn_keras.config.data import Column, DataConfig
 from normdnn_keras.pipelines.features.cells import (
+    TRAILING_ZEROS,
     WHOLE_NUMBER,
     aliases,
     are_vectors,
@@ -107,6 +108,13 @@ def fixed_keys(tokens: Sequence[bytes], fields: Sequence[str]) -> np.ndarray:
 def whole(text: Tensor) -> Tensor:
     """Trims the text, and takes the `.0` off an id that became a float."""
     return tf.strings.regex_replace(tf.strings.strip(text), WHOLE_NUMBER, r"\1")
+
+
+def unpadded(text: Tensor, column: Column) -> Tensor:
+    """Takes the trailing zeros off a category of decimals."""
+    if column.format != "decimal":
+        return text
+    return tf.strings.regex_replace(tf.strings.strip(text), TRAILING_ZEROS, r"\1\2")
 
 
 def canonical(text: Tensor, config: DataConfig) -> Tensor:
