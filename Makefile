@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
-.PHONY: demo install test test-portable lint benchmark benchmark-accuracy clean
+.PHONY: demo install test test-cluster test-portable lint benchmark benchmark-accuracy clean
 
 demo: install
 	$(BIN)/normdnn demo
@@ -12,6 +12,10 @@ install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Dask, S3 and parameter servers, on loopback. It needs micromamba.
+test-cluster: $(VENV)/.installed-dask build/seaweedfs/bin/weed
+	$(BIN)/pytest -n 2 --dist loadfile tests/cluster
 
 # The pipeline on Beam's portable runner, with workers that have only the wheel.
 test-portable: $(VENV)/.installed-dev
@@ -44,6 +48,13 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-dask: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dask]'
+	touch $@
+
+build/seaweedfs/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/seaweedfs --channel conda-forge seaweedfs
 
 $(PEERS)/.installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv $(PEERS)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from normdnn_keras.serving.client import AsyncClient, Client
     from normdnn_keras.serving.engines import serve
     from normdnn_keras.serving.local import LocalModel
-    from normdnn_keras.serving.registry.serving_folder import rollback
+    from normdnn_keras.serving.registry.serving_folder import rollback, versions
     from normdnn_keras.serving.scoring import predict
     from normdnn_keras.workflow.classifier import NormDNNClassifier as NormDNNClassifier
     from normdnn_keras.workflow.commands import (
@@ -49,6 +49,7 @@ __all__ = [
     "run",
     "serve",
     "train",
+    "versions",
 ]
 
 _MODULES = {
@@ -64,6 +65,7 @@ _MODULES = {
     "promote": "workflow.promotion",
     "rollback": "serving.registry.serving_folder",
     "serve": "serving.engines",
+    "versions": "serving.registry.serving_folder",
 }
 
 

@@ -15,6 +15,15 @@ def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, items))
 
 
+def overlapped(function: Callable[[T], R], items: Iterable[T], threads: int = 8) -> list[R]:
+    """The same for work that may wait for a network."""
+    pool = ThreadPoolExecutor(max(threads, len(os.sched_getaffinity(0))))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def read_ahead(items: Iterator[T]) -> Generator[T]:
     """The same items, none of which may be None. Each is made while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:

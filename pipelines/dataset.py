@@ -1,9 +1,8 @@
 """What preprocessing leaves behind, and streams of its rows. Needs only Arrow and NumPy."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,18 @@ from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.fields import MATRICES, Field, Schema, Task
 from normdnn_keras.pipelines.history import Clock
 from normdnn_keras.pipelines.ragged import unpacked
+from normdnn_keras.pipelines.shards import GROUP_SHARDS, RECENT, REPLAY, Shards
 from normdnn_keras.pipelines.splits import Split, draw
-from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, rebatch, select
+from normdnn_keras.storage.arrays import Arrays, read_arrays, rebatch, select
+from normdnn_keras.storage.files import numbered
+from normdnn_keras.storage.mirror import Mirror
+from normdnn_keras.storage.paths import Location, locate, within
 
-RECENT, REPLAY = "recent", "replay"
-"""More shards to train on: the periods that were held out by time, and earlier runs' rows."""
 FEWEST_REPEATED = 250_000
 """New rows are mixed with as many earlier ones, or with at least these, to not be overfitted."""
 
-_WINDOW_CELLS = 2**24
-_SHARD_CELLS, _LEAST_SHARDS = 2**16, 64
-"""A small window stays in the cache, but has to take enough from each shard to pay for a visit."""
-_RANGES_PER_WINDOW = 4
+STATE_MANIFEST = "whole"
+
 _SAMPLE_CELLS = 2**26
 
 
@@ -96,7 +95,7 @@ class Summary(Settings):
 class DataFolder:
     """The paths within `RUN/data`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self.folder = folder
         self.summary_path = folder / "summary.json"
         self.transform = folder / "transform"
@@ -108,13 +107,14 @@ class DataFolder:
         self.refreshed = folder / "refreshed"
         self.tables = folder / "tables"
 
-    def latest(self, path: Path) -> Path:
+    def last_refresh(self) -> Location | None:
+        """The folder of the state that it left, with these same paths."""
+        return next(iter(numbered(self.refreshed, STATE_MANIFEST).values()), None)
+
+    def latest(self, path: Location) -> Location:
         """One of these paths as the last refresh left it."""
-        states = sorted(
-            (p for p in self.refreshed.glob("*") if p.name.isdigit()), key=lambda p: int(p.name)
-        )
-        own = (state / path.relative_to(self.folder) for state in states[-1:])
-        return next(filter(Path.exists, own), path).absolute()
+        own = (state := self.last_refresh()) and state / str(within(path, self.folder))
+        return (own if own and own.exists() else path).absolute()
 
 
 class EncodedData(DataFolder):
@@ -122,13 +122,18 @@ class EncodedData(DataFolder):
 
     Rows come as dicts of arrays: `ids`, `label` and `row` (the row's number in the input), and
     where the log has them `values`, `weight`, `group`, `time`, `position` and further labels.
+
+    Attributes:
+        on_disk: Gives one of the paths on this machine, for as long as this object lasts.
     """
 
-    def __init__(self, folder: Path | str) -> None:
-        super().__init__(Path(folder))
+    def __init__(self, folder: Location | str) -> None:
+        super().__init__(locate(folder))
         self.summary = Summary.model_validate_json(self.summary_path.read_bytes())
         self.fields = self.schema("squared" if self.summary.data.labels == "real" else "log")
         self._shares = {"train": 1.0, REPLAY: 1.0}
+        self.on_disk = Mirror()
+        self._shards = Shards(self.shards, self.fields, self.on_disk)
 
     def schema(self, loss: str) -> Schema:
         """The fields, with their tasks. `loss` is the first one's."""
@@ -145,12 +150,12 @@ class EncodedData(DataFolder):
 
     def is_recent(self, split: Split) -> bool:
         """Whether a held-out split is a period of the log, which the last pass trains on."""
-        return any(path.stem.endswith(split) for path in self._files(RECENT))
+        return any(name.endswith(f"{split}.arrow") for name in self._shards.of(RECENT))
 
     def covers_a_period(self, split: Split) -> bool:
         """Whether a split that is held out by time has seen served statistics age all the way."""
-        times = [read_arrays(path)["time"] for path in self._files(split)]
-        span = max(map(np.max, times)) - min(map(np.min, times))
+        times = (self._shards.read(name)["time"] for name in self._shards.of(split))
+        span = np.ptp([(own.min(), own.max()) for own in times])
         return bool(span >= 0.8 * 3600 * self.summary.preprocess.refresh_hours)
 
     def last_pass(self) -> "EncodedData | None":
@@ -169,44 +174,32 @@ class EncodedData(DataFolder):
 
         A sampled negative weighs as much as all that it stands for.
         """
+        return self._batches(split, self._shards.of(split), size)
+
+    def _batches(self, split: Split, names: Iterable[str], size: int) -> Iterator[Arrays]:
         pieces = (
             unpacked(select(shard, slice(start, start + size)), self.fields)
-            for shard in map(read_arrays, self._files(split))
+            for shard in map(self._shards.read, names)
             for start in range(0, len(shard["label"]), size)
         )
         return (self._weighted(_widened(batch), split) for batch in rebatch(pieces, size))
 
     def held_out_sample(self, split: Split, most: int = 500_000) -> Iterator[Arrays]:
         """A fixed sample of about `most` of a held-out split's rows, or all of them."""
-        for batch in self.batches(split, 2**15):
-            yield select(batch, draw(batch["row"], "sample") * self.rows(split) < most)
+        shards = list(self._shards.of(split).items())
+        step = min(len(shards) // GROUP_SHARDS, self.rows(split) // most)
+        spread = dict(shards[:: max(1, step)])
+        for batch in self._batches(split, spread, 2**15):
+            yield select(batch, draw(batch["row"], "sample") * sum(spread.values()) < most)
 
     def training_sample(self, rows: int) -> Arrays:
         """At most so many training rows, drawn at random and weighted as `batches` are."""
         rows = min(rows, _SAMPLE_CELLS // sum(self.fields.widths.values()))
         return self._weighted(next(rebatch(self._mixing({"train": 1}).shuffled(0), rows)), "train")
 
-    def shuffled(self, seed: int) -> Iterator[Arrays]:
-        """The training rows in a random order, a window of bounded size at a time.
-
-        Each shard is sorted by a random key. A window takes a few ranges of that key from every
-        shard, so it is a fair sample of the whole log even if the log was sorted.
-        """
-        cells = self.training_rows * sum(self.fields.widths.values())
-        files = [
-            (path, share) for name, share in self._shares.items() for path in self._files(name)
-        ]
-        windows = -(-cells // min(_WINDOW_CELLS, _SHARD_CELLS * max(_LEAST_SHARDS, len(files))))
-        count = windows * _RANGES_PER_WINDOW
-        for ranges in np.random.default_rng(seed).permutation(count).reshape(windows, -1):
-            pieces = []
-            for path, share in files:
-                shard, ends = read_arrays(path), np.stack([ranges, ranges + 1], 1) * (share / count)
-                own = {n: x for n, x in shard.items() if n not in ("order", "time", "group")}
-                slices = (slice(*x) for x in np.searchsorted(shard["order"], ends))
-                pieces += [unpacked(select(own, x), self.fields) for x in slices]
-            window = concatenate(pieces)
-            yield _widened(select(window, np.argsort(draw(window["row"], "shuffle", seed))))
+    def shuffled(self, seed: int, worker: int = 0, workers: int = 1) -> Iterator[Arrays]:
+        """The training rows, or one worker's, in a random order and in windows of bounded size."""
+        return map(_widened, self._shards.shuffled(self._shares, seed, worker, workers))
 
     def raw_sample(self) -> pa.RecordBatch:
         """The raw cells of the first validation rows."""
@@ -226,12 +219,7 @@ class EncodedData(DataFolder):
         return other
 
     def _size(self, name: str) -> int:
-        if name == RECENT:
-            return sum(len(read_arrays(path)["label"]) for path in self._files(name))
-        return self.rows("train") if name == "train" else self.summary.replayed
-
-    def _files(self, name: str) -> list[Path]:
-        return sorted((self.shards / name).glob("*.arrow"))
+        return sum(self._shards.of(name).values())
 
 
 def _widened(rows: Arrays) -> Arrays:

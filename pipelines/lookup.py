@@ -1,6 +1,6 @@
 """Side tables and histories in an export: an asset for each, and the ops that read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +9,14 @@ import tensorflow as tf
 
 from normdnn_keras.config import DataConfig
 from normdnn_keras.pipelines.features import Feature, cells, feature, tokens
-from normdnn_keras.pipelines.side_tables import SideTable, columns_of, path_of
+from normdnn_keras.pipelines.side_tables import SideTable, columns_of, name_of, path_of
+from normdnn_keras.storage.files import writing
+from normdnn_keras.storage.paths import Location
 
 ASSET = ".bin"
 
 
-def write_asset(table: SideTable, source: str, data: DataConfig, folder: Path) -> None:
+def write_asset(table: SideTable, source: str, data: DataConfig, folder: Location) -> None:
     """Writes the count of rows, the keys, the numbers by row, the texts' bounds and the texts."""
     floats, texts = (
         [table.cells[one.name].dictionary_decode() for one in own] for own in _by_type(source, data)
@@ -27,18 +29,18 @@ def write_asset(table: SideTable, source: str, data: DataConfig, folder: Path) -
     bounds = np.frombuffer(text.buffers()[1], "<i8", len(text) + 1)
     parts = [np.array([len(table.keys)], "<i8"), table.keys.astype("<i8"), numbers]
     parts += [bounds + sum(x.nbytes for x in parts) + bounds.nbytes, cells.data(text)[: bounds[-1]]]
-    with path_of(folder, source, ASSET).open("wb") as file:
+    with writing(path_of(folder, source, ASSET)) as file:
         for part in parts:
-            part.tofile(file)
+            file.write(np.ravel(part))
 
 
 class Lookup(tf.Module):
     """Adds the looked-up columns to a request's. A refresh only has to replace the assets."""
 
-    def __init__(self, data: DataConfig, folder: Path) -> None:
+    def __init__(self, data: DataConfig, asset: Callable[[str], Path]) -> None:
         super().__init__()
         self._tables = [
-            _Table(source, data, path_of(folder, source, ASSET).absolute())
+            _Table(source, data, asset(name_of(source) + ASSET).absolute())
             for source in data.keys
             if columns_of(source, data)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ from normdnn_keras.pipelines.features import cells
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.reading import read_rows
 from normdnn_keras.pipelines.score_writers import as_text, outputs_of
+from normdnn_keras.storage.paths import Location, StorePath, locate
 
 Block = tuple[pa.RecordBatch, dict[str, pa.Array]]
 """Some rows' features, and their keys."""
@@ -119,14 +119,14 @@ def _samples(
                 yield sample, model.ids(sample)
 
 
-def check_output(path: Path | str | None, sources: Sequence[readers.Source], what: str) -> None:
+def check_output(path: Location | str | None, sources: Sequence[readers.Source], what: str) -> None:
     """Refuses a file that cannot be written, or whose writing would destroy the input."""
     if path is None:
         return
-    out = Path(path)
-    if not out.parent.is_dir():
+    out = locate(path)
+    if not (isinstance(out, StorePath) or out.parent.is_dir()):
         raise NormDNNError(f"There is no folder {out.parent} to write {what} in.")
     if out.exists() and not out.is_file():
         raise NormDNNError(f"{out} is not a regular file. Give a file's name for {what}.")
-    if out.resolve() in {Path(source.name).resolve() for source in sources}:
+    if out.resolve() in {locate(source.name).resolve() for source in sources}:
         raise NormDNNError(f"{out} is one of the input files. Write {what} to another.")

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import FIRST_OUTPUT
 from normdnn_keras.pipelines.features import cells
+from normdnn_keras.storage.paths import Location
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def outputs_of(config: DataConfig) -> list[str]:
     return [FIRST_OUTPUT, *config.label_names[1:]]
 
 
-def writer_for(out: Path) -> Callable[..., None]:
+def writer_for(out: Location) -> Callable[..., None]:
     return _write_parquet if out.suffix.lower() in (".parquet", ".pq") else _write_csv
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from normdnn_keras.pipelines.features import cells, feature, tokens
 from normdnn_keras.pipelines.readers import names
 from normdnn_keras.pipelines.readers.formats import detect
 from normdnn_keras.storage.arrays import read_arrays, write_arrays
+from normdnn_keras.storage.paths import Location
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +79,12 @@ def join_of(present: Sequence[str], data: DataConfig, taken: Sequence[str]) -> J
     return max(fitting, key=lambda one: one[0], default=(0, None))[1]
 
 
-def path_of(folder: Path, source: str, suffix: str = ".arrow") -> Path:
-    return folder / f"table-{tokens.salt(source) % 2**64:016x}{suffix}"
+def name_of(source: str) -> str:
+    return f"table-{tokens.salt(source) % 2**64:016x}"
+
+
+def path_of(folder: Location, source: str, suffix: str = ".arrow") -> Location:
+    return folder / f"{name_of(source)}{suffix}"
 
 
 def keys_of(own: pa.DictionaryArray) -> np.ndarray:
@@ -108,7 +112,7 @@ class SideTable:
 
     @classmethod
     def read(
-        cls, sources: Sequence[readers.Source], join: Join, data: DataConfig, older: Path | None
+        cls, sources: Sequence[readers.Source], join: Join, data: DataConfig, older: Location | None
     ) -> Self:
         """The keys that only an `older` table has keep their rows."""
         columns = [c for c in data.features if c.name == join.key] + columns_of(join.name, data)
@@ -160,11 +164,11 @@ class SideTable:
         return cls.of(keys, values, data)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Location) -> Self:
         arrays = read_arrays(path)
         return cls(arrays.pop(""), arrays)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         write_arrays(path, {"": self.keys} | self.cells)
 
     def rows(self, key: pa.DictionaryArray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from normdnn_keras.storage.arrays import (
     select,
     write_arrays,
 )
+from normdnn_keras.storage.paths import Location
 
 MISSING_ID, UNSEEN_ID, FIRST_TOKEN_ID = 0, 1, 2
 STATISTICS = 2
@@ -132,10 +132,10 @@ class Vocabulary:
         return cls(place=place, id=np.where(tokens.pop("embedded"), place, UNSEEN_ID), **tokens)
 
     @classmethod
-    def load(cls, path: Path) -> "Vocabulary":
+    def load(cls, path: Location) -> "Vocabulary":
         return cls(**read_arrays(path))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         write_arrays(path, {name: x for name, x in vars(self).items() if x is not None})
 
     def ids_in(self, other: "Vocabulary") -> list[np.ndarray]:

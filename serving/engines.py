@@ -14,7 +14,9 @@ from normdnn_keras.serving import external
 from normdnn_keras.serving.configs import check_name
 from normdnn_keras.serving.endpoint import Endpoint
 from normdnn_keras.serving.ports import free_ports
+from normdnn_keras.serving.registry.following import following
 from normdnn_keras.serving.registry.versions import require_versions
+from normdnn_keras.storage.paths import Location, locate
 
 if TYPE_CHECKING:
     from normdnn_keras.serving.embedded import EmbeddedServer
@@ -27,7 +29,7 @@ Engine = Literal["docker", "binary", "embedded"]
 
 
 def serve(
-    export: Path | str,
+    export: Location | str,
     *,
     name: str = "ctr",
     port: int = 8500,
@@ -45,8 +47,7 @@ def serve(
     if engine not in (None, *get_args(Engine)):
         raise NormDNNError(f"The engine is docker, binary or embedded, not {engine!r}.")
     check_name(name)
-    export = Path(export).absolute()
-    require_versions(export)
+    require_versions(export := locate(export))
     port, rest_port = free_ports(host, port, rest_port)
     if engine in (None, "docker"):
         obstacle = external.docker_obstacle()
@@ -58,24 +59,20 @@ def serve(
         why = "tensorflow_model_server listens on every interface" if engine == "binary" else host
         logger.warning("%s: whoever reaches these ports can use the server unauthenticated.", why)
 
-    server: AbstractContextManager[Any]
-    if engine == "embedded":
+    def start(folder: Path) -> AbstractContextManager[Any]:
+        if engine == "docker":
+            logger.info("Starting TF Serving in Docker (%s)", external.image(gpu))
+            return external.container(folder, name, grpc, rest, gpu=gpu)
+        if engine == "binary":
+            logger.info("Starting TF Serving (%s)", external.find_binary())
+            return external.binary(folder, name, grpc, rest, gpu=gpu)
         from normdnn_keras.serving.embedded import EmbeddedServer
 
-        title = "the embedded server, a stand-in for TF Serving"
-        server = EmbeddedServer(
-            export, name=name, port=port, rest_port=rest_port, host=host, gpu=gpu
-        )
-    elif engine == "docker":
-        title = f"TF Serving in Docker ({external.image(gpu)})"
-        server = external.container(export, name, grpc, rest, gpu=gpu)
-    else:
-        title = f"TF Serving ({external.find_binary()})"
-        server = external.binary(export, name, grpc, rest, gpu=gpu)
+        logger.info("Starting the embedded server, a stand-in for TF Serving")
+        return EmbeddedServer(folder, name=name, port=port, rest_port=rest_port, host=host, gpu=gpu)
 
-    logger.info("Starting %s", title)
     try:
-        with _interruptible(), server as running:
+        with _interruptible(), following(export) as folder, start(folder) as running:
             logger.info("gRPC  %s", grpc)
             logger.info("REST  %s/v1/models/%s", rest, name)
             logger.info("Ready. Stop with Ctrl-C.")

@@ -31,6 +31,8 @@ SERVER_VERSION = "2.20.0"
 
 # Versions appear by rename, so a broken one stays broken. The default retries for five minutes.
 _RETRY_FLAGS = ("--max_num_load_retries=2", "--load_retry_interval_micros=1000000")
+# The network runs on one GPU, and TensorFlow would take all the memory of each that it sees.
+_ONE_GPU = ("--gpus", "1", "--env", "TF_FORCE_GPU_ALLOW_GROWTH=true")
 
 
 def image(gpu: bool) -> str:
@@ -139,7 +141,7 @@ def binary(
             *_RETRY_FLAGS,
         ]
         environment = {"TF_CPP_MIN_LOG_LEVEL": "0"} | (
-            {} if gpu else {"CUDA_VISIBLE_DEVICES": "-1"}
+            {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if gpu else {"CUDA_VISIBLE_DEVICES": "-1"}
         )
         with ServerProcess(command, name, rest, environment) as process:
             yield process
@@ -176,7 +178,7 @@ def container(
             *("--mount", _read_only_mount(export, f"/models/{name}")),
             *("--mount", _read_only_mount(Path(configs), "/config")),
             *("--security-opt", "no-new-privileges"),
-            *(("--gpus", "all") if gpu else ()),
+            *(_ONE_GPU if gpu else ()),
             # The image's own entry point is a shell that does not pass signals on.
             *("--entrypoint", BINARY, image(gpu), "--port=8500", "--rest_api_port=8501"),
             *write_configs(configs, f"/models/{name}", name, mounted_at="/config"),

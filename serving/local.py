@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +21,10 @@ from normdnn_keras.serving.inputs import (
     Request,
     read_known,
 )
-from normdnn_keras.serving.registry.versions import require_versions
+from normdnn_keras.serving.registry.versions import newest
 from normdnn_keras.serving.session import ModelSession, describe
+from normdnn_keras.storage.mirror import on_disk
+from normdnn_keras.storage.paths import Location, locate
 
 
 class LocalModel:
@@ -38,14 +39,13 @@ class LocalModel:
         folder: The version's folder.
     """
 
-    def __init__(self, export: Path | str, *, max_rows: int = 4096, gpu: bool = False) -> None:
+    def __init__(self, export: Location | str, *, max_rows: int = 4096, gpu: bool = False) -> None:
         if max_rows < 1:
             raise NormDNNError(f"max_rows must be at least 1, not {max_rows}.")
-        self.folder = Path(export)
-        if not (self.folder / "saved_model.pb").exists():
-            self.folder = next(iter(require_versions(self.folder).values()))
+        self.folder = newest(locate(export))
         self._max_rows = max_rows
-        self._session = ModelSession(self.folder, gpu=gpu)
+        with on_disk(self.folder) as folder:
+            self._session = ModelSession(folder, gpu=gpu)
         signatures = self._session.signatures
         schema = self._run(SCHEMA, SCHEMA_INPUTS, SCHEMA)[0] if SCHEMA in signatures else None
         self._inputs = ModelInputs(signatures, schema)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from normdnn_keras.pipelines import readers, score_file, score_writers
 from normdnn_keras.pipelines.readers.sources import File
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.storage.files import replacing
-from normdnn_keras.threads import read_ahead
+from normdnn_keras.storage.paths import Location, locate
+from normdnn_keras.threads import overlapped, read_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +29,10 @@ _OF_A_FILE = ("delimiter", "decimal", "header", "quoting", "encoding")
 def predict(
     data: Any,
     *,
-    export: Path | str | None = None,
+    export: Location | str | None = None,
     endpoint: str | None = None,
     name: str = "ctr",
-    out: Path | str | None = None,
+    out: Location | str | None = None,
     keys: Sequence[str] = (),
     accept: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
@@ -81,12 +81,12 @@ def predict(
             raise NormDNNError(f"The scores' column is called {taken!r}. Choose another key.")
         accept = [accept] if isinstance(accept, str) else accept
         tasks = score_file.plan(sources, _reading(model.schema(), settings), keys, model, accept)
-        size = sum(source.stat()[0] for source in sources if isinstance(source, File))
+        size = sum(overlapped(lambda one: one.stat()[0] if isinstance(one, File) else 0, sources))
         if export is not None and (beam_args or size >= BEAM_BYTES):
             from normdnn_keras.pipelines.jobs.batch_scoring import score_in_beam
 
             logger.info("Scoring as a Beam job")
-            shared = None if out is None else Path(out).resolve().parent
+            shared = None if out is None else locate(out).resolve().parent
             # Every worker loads this version, even if a newer one appears meanwhile.
             batches = score_in_beam(tasks, LocalModel, model.folder, shared, beam_args)
         else:
@@ -95,8 +95,8 @@ def predict(
             for _ in collected(batches):
                 pass
         else:
-            with replacing(Path(out).resolve()) as partial, partial.open("wb") as file:
-                score_writers.writer_for(Path(out))(file, keys, outputs, collected(batches))
+            with replacing(locate(out).resolve()) as partial, partial.open("wb") as file:
+                score_writers.writer_for(locate(out))(file, keys, outputs, collected(batches))
             logger.info("Wrote %s scores to %s", f"{sum(map(len, parts)):,}", out)
     return np.concatenate(parts)
 

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.gpus import load_cuda
 
 _INIT_OP = "__saved_model_init_op"
 _ON_THIS_THREAD = config_pb2.RunOptions(inter_op_thread_pool=-1)
@@ -112,6 +113,7 @@ class ModelSession:
 
 def require_gpu() -> None:
     """Refuses to go on without a GPU, where TensorFlow would quietly use the CPU."""
+    load_cuda()
     if not tf.config.list_physical_devices("GPU"):
         raise NormDNNError("TensorFlow sees no GPU. Install normdnn-keras[gpu], or use the CPU.")
 

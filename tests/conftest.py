@@ -3,10 +3,22 @@ import os
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import pytest
+from pyarrow import fs
 
 import normdnn_keras
+from normdnn_keras.storage import faults, paths
 from normdnn_keras.workflow.generated import click_log
+from tests.stores import Objects
 from tests.support import CONTEXT, SMALL
+
+
+@pytest.fixture
+def store(monkeypatch):
+    """Every URL leads to this store."""
+    system = fs.PyFileSystem(objects := Objects())
+    monkeypatch.setattr(paths, "_store", lambda root: (system, root.partition("://")[2]))
+    monkeypatch.setattr(faults, "PAUSES", (0, 0, 0))
+    return objects
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The commands of a daily job: evaluate, drift, refresh, promote and rollback."""
+"""The commands of a daily job: evaluate, drift, refresh, promote, rollback and versions."""
 
 import argparse
 import json
@@ -71,6 +71,10 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("serving", metavar="DIR", help="the folder that is served")
     parser.add_argument("--to", metavar="VERSION", type=int, help="an older version to go back to")
 
+    summary = "list the versions in a serving folder, live one first, each with its run"
+    parser = options.add_command(commands, "versions", _versions, summary)
+    parser.add_argument("serving", metavar="DIR", help="the folder that is served")
+
 
 def _add_log(parser: argparse.ArgumentParser, count: str, text: str, json: bool = True) -> None:
     parser.add_argument("data", nargs=count, metavar="DATA", help=text)
@@ -137,6 +141,11 @@ def _refresh(data: list[str], **arguments: Any) -> None:
 
 def _rollback(**arguments: Any) -> None:
     print(normdnn_keras.rollback(**arguments))
+
+
+def _versions(**arguments: Any) -> None:
+    for number, run in normdnn_keras.versions(**arguments).items():
+        print(number, run, sep="\t")
 
 
 def _print_measured(columns: dict[str, dict[str, Any]]) -> None:

@@ -48,7 +48,8 @@ def _init(valid: Any, test: Any, **arguments: Any) -> None:
 
 
 def _run(**arguments: Any) -> None:
-    print_metrics(normdnn_keras.run(**arguments))
+    if metrics := normdnn_keras.run(**arguments):
+        print_metrics(metrics)
 
 
 def _preprocess(**arguments: Any) -> None:

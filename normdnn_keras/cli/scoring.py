@@ -1,6 +1,5 @@
 """The commands that use an export: serve and predict."""
 
-from pathlib import Path
 from typing import Any
 
 import normdnn_keras
@@ -9,7 +8,7 @@ from normdnn_keras.cli import options
 
 def add_commands(commands: options.Commands) -> None:
     parser = options.add_command(commands, "serve", _serve, "serve an export over gRPC and REST")
-    parser.add_argument("export", metavar="RUN/export", type=Path)
+    parser.add_argument("export", metavar="RUN/export")
     parser.add_argument("--name", default="ctr", help="the model's name (default ctr)")
     parser.add_argument("--port", type=int, default=8500, help="for gRPC (default 8500)")
     parser.add_argument("--rest-port", type=int, default=8501, help="for REST (default 8501)")

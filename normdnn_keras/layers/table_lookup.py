@@ -14,6 +14,20 @@ from normdnn_keras.layers.runs import FieldLayer
 Reader = Callable[["TableLookup", Tensor], Tensor]
 
 _reader: ContextVar[Reader | None] = ContextVar("reader", default=None)
+_elsewhere: ContextVar["list[TableLookup] | None"] = ContextVar("elsewhere", default=None)
+
+
+@contextmanager
+def tables_elsewhere() -> Iterator[list["TableLookup"]]:
+    """Lists the trainable lookups that are built meanwhile, which get one row in place of a table.
+
+    That row answers every lookup, unless a reader does.
+    """
+    token = _elsewhere.set(built := list[TableLookup]())
+    try:
+        yield built
+    finally:
+        _elsewhere.reset(token)
 
 
 @contextmanager
@@ -54,16 +68,19 @@ class TableLookup(keras.layers.Layer):
         self.rows, self.width, self.std = rows, width, std
 
     def build(self, input_shape: Shape) -> None:
+        if (elsewhere := _elsewhere.get() if self.trainable else None) is not None:
+            elsewhere.append(self)
         self.table = self.add_weight(
             name="table",
-            shape=(self.rows, self.width),
+            shape=(self.rows if elsewhere is None else 1, self.width),
             initializer=keras.initializers.RandomNormal(stddev=self.std) if self.std else "zeros",
         )
 
     def call(self, rows: Tensor) -> Tensor:
         reader = _reader.get()
-        found = reader(self, rows) if reader else None
-        return ops.take(self.table, rows, axis=0) if found is None else found
+        if (found := reader(self, rows) if reader else None) is not None:
+            return found
+        return ops.take(self.table, rows if self.table.shape[0] > 1 else 0 * rows, axis=0)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.width)

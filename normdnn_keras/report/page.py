@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,12 +11,13 @@ from normdnn_keras.report import charts
 from normdnn_keras.report.charts import Chart, Series
 from normdnn_keras.report.names import METRICS
 from normdnn_keras.storage.files import replacing
+from normdnn_keras.storage.paths import Location
 
 logger = logging.getLogger(__name__)
 
 
 def write_page(
-    path: Path,
+    path: Location,
     title: str,
     facts: Mapping[str, Any],
     *,

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.util.event_pb2 import Event
 
-from normdnn_keras.storage.files import remove
+from normdnn_keras.storage.files import move, remove, staging
+from normdnn_keras.storage.paths import Location
 
 _TAGS = {
     "train": {"train_loss": "loss", "epoch": "epoch"},
@@ -16,9 +17,15 @@ _TAGS = {
 }
 
 
-def write_logs(checks: Sequence[dict[str, Any]], folder: Path) -> None:
+def write_logs(checks: Sequence[dict[str, Any]], folder: Location) -> None:
     """Replaces `folder` with each check's scalars. `tf.summary` would need TensorBoard itself."""
-    remove(folder)
+    with staging(folder.with_name(f".partial.{folder.name}")) as partial:
+        _write(checks, partial)
+        remove(folder)
+        move(partial, folder)
+
+
+def _write(checks: Sequence[dict[str, Any]], folder: Path) -> None:
     now = time.time()
     for run, tags in _TAGS.items():
         (folder / run).mkdir(parents=True)

@@ -1,1 +1,1 @@
-"""Files: arrays, atomic writes and the run folder."""
+"""Files on disks and in object stores: paths, whole writes, locks, arrays and the run folder."""

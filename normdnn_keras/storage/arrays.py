@@ -1,11 +1,13 @@
-"""Tables of NumPy arrays, and Arrow files of them that are read by mapping them into memory."""
+"""Tables of NumPy arrays, and Arrow files of them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from normdnn_keras.storage.files import read_range, writing
+from normdnn_keras.storage.paths import Location
 
 Arrays = dict[str, np.ndarray]
 """Named vectors and matrices with one number of rows."""
@@ -42,18 +44,25 @@ def rebatch(chunks: Iterable[Arrays], size: int) -> Iterator[Arrays]:
         yield concatenate(held)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Location, arrays: Mapping[str, Any]) -> None:
     """Writes Arrow arrays, vectors and matrices of one length as one record batch."""
-    batch = pa.record_batch({name: _to_arrow(array) for name, array in arrays.items()})
-    with pa.ipc.new_file(str(path), batch.schema) as writer:
+    batch = to_batch(arrays)
+    with writing(path) as sink, pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
 
 
-def read_arrays(path: Path) -> dict[str, Any]:
-    """What `write_arrays` wrote. Dictionaries and lists stay Arrow's, the rest are views."""
-    with pa.memory_map(str(path)) as file:
-        batch = pa.ipc.open_file(file).get_batch(0)
-    return {name: _from_arrow(batch[name]) for name in batch.schema.names}
+def read_arrays(path: Location) -> dict[str, Any]:
+    """What `write_arrays` wrote."""
+    return from_batch(pa.ipc.open_file(read_range(path)).get_batch(0))
+
+
+def to_batch(arrays: Mapping[str, Any]) -> pa.RecordBatch:
+    return pa.record_batch({name: _to_arrow(array) for name, array in arrays.items()})
+
+
+def from_batch(batch: pa.RecordBatch) -> dict[str, Any]:
+    """Dictionaries, lists and text stay Arrow's, and the rest are views."""
+    return {name: _from_arrow(x) for name, x in zip(batch.schema.names, batch.columns, strict=True)}
 
 
 def _to_arrow(array: Any) -> pa.Array:
@@ -65,8 +74,6 @@ def _to_arrow(array: Any) -> pa.Array:
 
 
 def _from_arrow(array: pa.Array) -> Any:
-    if pa.types.is_dictionary(array.type) or pa.types.is_large_list(array.type):
-        return array
     if pa.types.is_fixed_size_list(array.type):
-        return np.reshape(array.values.to_numpy(), (-1, array.type.list_size))
-    return array.to_numpy()
+        return np.reshape(array.flatten().to_numpy(), (-1, array.type.list_size))
+    return array.to_numpy() if pa.types.is_primitive(array.type) else array

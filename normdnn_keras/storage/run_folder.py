@@ -1,22 +1,22 @@
 """A run's folder: its paths, its lock, and the record of which stages are finished.
 
-A stage is built beside its place and renamed into it, and only then entered in `run.json`. So
-whatever stops a command, no half-written output is ever taken for a finished one.
+A stage is entered in `run.json`, its manifest, only once all its files are in place. So whatever
+stops a command, no half-written output is ever taken for a finished one.
 """
 
 import hashlib
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
-
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.files import entries, move, remove, write_text
+from normdnn_keras.storage.locks import locked
+from normdnn_keras.storage.mirror import on_disk
+from normdnn_keras.storage.paths import Location, StorePath, locate
 
 FORMAT_VERSION = 2
 
@@ -45,20 +45,20 @@ def export_key(model: dict[str, Any], settings: dict[str, Any]) -> str:
     return fingerprint(model["key"], {"export": settings})
 
 
-def model_digest(folder: Path) -> str:
+def model_digest(folder: Location) -> str:
     """Changes with the model in a folder, even if a user has replaced its file by hand."""
     path = folder / MODEL_FILE
     if not path.exists():
         path = folder / TRACED_FOLDER / "variables" / "variables.index"
-    with path.open("rb") as file:
+    with on_disk(path) as local, local.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class RunFolder:
     """The paths of a run. `open` it to read or change its record."""
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+    def __init__(self, path: Location | str) -> None:
+        self.path = locate(path)
         self.config = self.path / "config.yaml"
         self.data = self.path / "data"
         self.rejected = self.path / "rejected.jsonl"
@@ -70,6 +70,7 @@ class RunFolder:
         self.export = self.path / "export"
         self._record = self.path / "run.json"
         self._lock = self.path / ".lock"
+        self._check_lock: Callable[[], None] = lambda: None
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator["RunFolder"]:
@@ -85,19 +86,10 @@ class RunFolder:
                 f"{self.path} is not empty and is not a run folder. Choose another --out."
             )
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._lock, blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise NormDNNError(
-                f"Another command is working in {self.path}. Wait for it to end."
-            ) from None
-        try:
+        with locked(self._lock, wait=False) as self._check_lock:
             if not self._record.exists():
                 self._write({"normdnn_format": FORMAT_VERSION, "settings": {}, "stages": {}})
             yield self
-        finally:
-            lock.release()
 
     def record(self) -> dict[str, Any]:
         """`run.json`: the settings that the user stated, and an entry for each finished stage."""
@@ -129,10 +121,13 @@ class RunFolder:
         self._write(self.record() | {"settings": settings})
 
     @contextmanager
-    def building(self, stage: Stage, entry: dict[str, Any]) -> Iterator[Path]:
+    def building(self, stage: Stage, entry: dict[str, Any]) -> Iterator[Location]:
         """An empty folder that replaces the stage, and what came of it, if nothing goes wrong."""
         partial = self.path / f".partial.{stage}"
         remove(partial)
+        if isinstance(self.path, StorePath) and stage not in self.record()["stages"]:
+            # There is nothing to lose, and a store would have to copy it all.
+            remove(partial := self.path / stage)
         partial.mkdir()
         try:
             yield partial
@@ -143,11 +138,14 @@ class RunFolder:
             self.report.unlink(missing_ok=True)
             remove(self.tensorboard)
             self._write(record)
-            for name in outdated:
-                remove(self.path / name)
-            partial.rename(self.path / stage)
-        finally:
+            for place in {self.path / name for name in outdated} - {partial}:
+                remove(place)
+            if partial != self.path / stage:
+                move(partial, self.path / stage)
+        except BaseException:
+            self._check_lock()
             remove(partial)
+            raise
         packages = {"python": platform.python_version()} | {
             name: version(name) for name in _PACKAGES
         }
@@ -156,7 +154,8 @@ class RunFolder:
 
     def _is_unused(self) -> bool:
         own = {self._lock.name, f".partial.{self._record.name}"}
-        return self.path.is_dir() and all(entry.name in own for entry in self.path.iterdir())
+        return self.path.is_dir() and all(entry.name in own for entry in entries(self.path))
 
     def _write(self, record: dict[str, Any]) -> None:
+        self._check_lock()
         write_text(self._record, json.dumps(record, indent=1, ensure_ascii=False) + "\n")

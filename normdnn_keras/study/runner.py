@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from normdnn_keras import gpus
 from normdnn_keras.config import Config, state
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.paths import locate
 from normdnn_keras.storage.run_folder import RunFolder, fingerprint
 from normdnn_keras.study.grid import Grid, load_grid
 from normdnn_keras.study.plots import write_plots
@@ -54,6 +56,9 @@ def study(
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise NormDNNError(f"A study takes 1 to {MAX_SEEDS:,} seeds, not {seeds}.")
+    gpus.load_cuda()
+    if not isinstance(locate(out), Path):
+        raise NormDNNError("A study's --out has to be a folder on a disk.")
     plan, out = load_grid(grid), Path(out)
     options, objects = split_options(options)
     variants = plan.configs(state(config, settings, options))

@@ -2,7 +2,6 @@
 
 import timeit
 from functools import partial
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -13,6 +12,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.splits import SPLITS
 from normdnn_keras.serving.export import write_export
 from normdnn_keras.serving.local import LocalModel
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.study.activations import distributions
 from normdnn_keras.study.results import Trial
 from normdnn_keras.training import Custom, fit
@@ -22,7 +22,7 @@ _REQUESTS = 31
 
 
 def run_trial(
-    data: EncodedData, config: Config, custom: Custom, scratch: Path, time_serving: bool
+    data: EncodedData, config: Config, custom: Custom, scratch: Location, time_serving: bool
 ) -> Trial:
     """Trains, resuming from any checkpoint in `scratch`. The model itself is not kept."""
     keras.backend.clear_session()
@@ -40,7 +40,9 @@ def run_trial(
     )
 
 
-def _latency(model: keras.Model, data: EncodedData, config: Config, base: Path) -> dict[int, float]:
+def _latency(
+    model: keras.Model, data: EncodedData, config: Config, base: Location
+) -> dict[int, float]:
     """The export's median time on raw rows, in this process."""
     export = write_export(model, data, base, loss=config.train.loss, config=config.export)
     served, sample, medians = LocalModel(export), data.raw_sample(), {}

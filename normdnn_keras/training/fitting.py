@@ -1,8 +1,8 @@
 """From settings and encoded data to a trained model and its files."""
 
+import gc
 import logging
 from itertools import chain
-from pathlib import Path
 
 import keras
 import tensorflow as tf
@@ -16,16 +16,20 @@ from normdnn_keras.models.weights import copy_embeddings
 from normdnn_keras.pipelines.dataset import EncodedData, fields_and_outcomes
 from normdnn_keras.pipelines.splits import SPLITS
 from normdnn_keras.storage.arrays import concatenate
+from normdnn_keras.storage.files import filling, write_text
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import EVALUATED_FOLDER, model_digest
 from normdnn_keras.training.biases import Biases
+from normdnn_keras.training.cluster.leader import Leader
+from normdnn_keras.training.cluster.servers import Restarted
+from normdnn_keras.training.cluster.spec import Cluster
 from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.defaults import fitted_to
-from normdnn_keras.training.learner import Learner, default_strategy
+from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.loop import History, Training
-from normdnn_keras.training.position import PositionTerm
 from normdnn_keras.training.saving import save_model
+from normdnn_keras.training.setup import Job, learner_for
 from normdnn_keras.training.stand_ins import StandIns
-from normdnn_keras.training.stream import Stream
 from normdnn_keras.training.warm_start import OPTIMIZER_FILE, WarmStart
 
 logger = logging.getLogger(__name__)
@@ -35,13 +39,14 @@ def fit(
     data: EncodedData,
     model: ModelConfig,
     train: TrainConfig,
-    folder: Path | None = None,
+    folder: Location | None = None,
     *,
     custom: Custom = Custom(),  # noqa: B008
-    checkpoints: Path | None = None,
+    checkpoints: Location | None = None,
     strategy: tf.distribute.Strategy | None = None,
     warm_start: WarmStart | None = None,
     deadline: float | None = None,
+    cluster: Cluster | None = None,
 ) -> tuple[keras.Model, History]:
     """Trains a model, and returns it with the weights that validated best.
 
@@ -51,46 +56,64 @@ def fit(
         strategy: Shares each batch among devices. The default is all GPUs.
         warm_start: An earlier run to go on from.
         deadline: The `time.monotonic()` after which `OutOfTime` is raised.
+        cluster: The other processes, which this one leads.
     """
     if keras.backend.backend() != "tensorflow":
         raise NormDNNError(
             "Training from shards needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow."
         )
-    fields, rows = data.schema(train.loss), data.summary.splits["train"]
-    train = fitted_to(train, data.summary)
-    network = custom.build(fields, model, train.seed)
-    biases = Biases(network, fields)
-    biases.start(data)
-    if train.pretrain_fm and warm_start is None:
-        logger.info("Training a factorization machine for its embeddings")
-        rate = train.pretrain_learning_rate or train.learning_rate
-        fm, _ = fit(
-            data,
-            _fm_config(network, model, train),
-            train.model_copy(
-                update={"pretrain_fm": False, "refit_bias": False, "learning_rate": rate}
-            ),
-            checkpoints=checkpoints and checkpoints / "fm",
-            deadline=deadline,
-            strategy=strategy,
-        )
-        copy_embeddings(fm, network)
-    has_position = data.summary.data.position is not None
-    learner = Learner(
-        network,
-        fields,
-        train,
-        custom,
-        negative_rate=rows.negative_rate,
-        steps=train.epochs * Stream(data, train).steps,
-        strategy=strategy or default_strategy(),
-        position=PositionTerm(fields, data.training_sample(200_000)) if has_position else None,
-    )
-    if warm_start is not None:
-        warm_start.apply(learner, data, fields, lambda own: custom.build(own, model, train.seed))
-    scorer, objective = Scorer(network, fields), learner.objective
+    job = Job(data, model, train := fitted_to(train, data.summary), custom)
+
+    def on_this_machine() -> Learner:
+        fields = data.schema(train.loss)
+        network = custom.build(fields, model, train.seed)
+        Biases(network, fields).start(data)
+        if train.pretrain_fm and warm_start is None:
+            logger.info("Training a factorization machine for its embeddings")
+            rate = train.pretrain_learning_rate or train.learning_rate
+            update = {"pretrain_fm": False, "refit_bias": False, "learning_rate": rate}
+            fm, _ = fit(
+                data,
+                _fm_config(network, model, train),
+                train.model_copy(update=update),
+                checkpoints=checkpoints and checkpoints / "fm",
+                deadline=deadline,
+                strategy=strategy,
+            )
+            copy_embeddings(fm, network)
+        learner = learner_for(network, job, Learner, strategy)
+        if warm_start is not None:
+            warm_start.apply(
+                learner, data, fields, lambda own: custom.build(own, model, train.seed)
+            )
+        return learner
+
+    while cluster is not None:
+        try:
+            leader = Leader.start(job, cluster)
+            if warm_start or train.pretrain_fm:
+                leader.take_over(on_this_machine())
+                gc.collect()
+            else:
+                Biases(leader.model, data.schema(train.loss)).start(data)
+            return _train(leader, job, folder, checkpoints, deadline)
+        except Restarted:
+            logger.warning("A parameter server has restarted. Going back to the last checkpoint.")
+    return _train(on_this_machine(), job, folder, checkpoints, deadline)
+
+
+def _train(
+    learner: Learner,
+    job: Job,
+    folder: Location | None,
+    checkpoints: Location | None,
+    deadline: float | None,
+) -> tuple[keras.Model, History]:
+    data, model, train, custom = job
+    fields, objective = data.schema(train.loss), learner.objective
+    biases, scorer = Biases(learner.model, fields), Scorer(learner.network, fields)
     # Without the term, validation would favour the weights that have absorbed the position.
-    validator = Scorer(network, fields, learner.position) if has_position else scorer
+    validator = Scorer(learner.network, fields, learner.position) if learner.position else scorer
     training = Training(learner, validator, data, train, checkpoints, deadline)
     history = training.run(custom.callbacks)
     if refits := train.refit_bias and train.epochs and not objective.is_custom:
@@ -102,8 +125,12 @@ def fit(
     for split in SPLITS[1:]:
         history.custom[split] = objective.measure(scorer.outcomes(data.batches(split)))
     if folder is not None and train.epochs and (recent := data.last_pass()):
-        (folder / EVALUATED_FOLDER).mkdir(parents=True, exist_ok=True)
-        save_model(network, fields, folder / EVALUATED_FOLDER, traced=not model.is_built_in)
+
+        def save_evaluated(network: keras.Model) -> None:
+            with filling(folder / EVALUATED_FOLDER) as local:
+                save_model(network, fields, local, traced=not model.is_built_in)
+
+        learner.with_best_model(save_evaluated)
         logger.info("Training on the held-out periods too")
         training.last_pass(recent)
         # The hours of a day differ, so a few of them must not set the level for all.
@@ -112,16 +139,17 @@ def fit(
             periods.append(iter([data.training_sample(500_000)]))
         if refits:
             biases.refit(scorer, map(fields_and_outcomes, chain(*periods)), 0.05)
+    network = learner.finish()
     if train.stand_in_rate and train.epochs:
         latest = data.held_out_sample("test" if data.is_recent("test") else "valid", 4096)
         StandIns(data).calibrate(network, fields, concatenate(list(latest)))
     if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
-        save_model(network, fields, folder, traced=not model.is_built_in)
-        learner.optimizer.save(folder / OPTIMIZER_FILE)
-        if (folder / EVALUATED_FOLDER).exists():
-            (folder / EVALUATED_FOLDER / "successor").write_text(model_digest(folder))
-        (folder / "history.json").write_text(history.model_dump_json(indent=1))
+        with filling(folder) as local:
+            save_model(network, fields, local, traced=not model.is_built_in)
+            learner.save_optimizer(local / OPTIMIZER_FILE)
+            (local / "history.json").write_text(history.model_dump_json(indent=1))
+            if (folder / EVALUATED_FOLDER).exists():
+                write_text(folder / EVALUATED_FOLDER / "successor", model_digest(local))
     return network, history
 
 

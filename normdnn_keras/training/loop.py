@@ -7,10 +7,8 @@ state when a run is resumed.
 import logging
 import math
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -25,17 +23,17 @@ from normdnn_keras.evaluation.tally import Metrics
 from normdnn_keras.fields import Task
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.progress import progress_bar
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.threads import read_ahead
-from normdnn_keras.training.checkpoint import Checkpoint
 from normdnn_keras.training.defaults import usual_patience
-from normdnn_keras.training.feeding import Feed
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.stream import Stream
-from normdnn_keras.training.weights import Copy
 
 logger = logging.getLogger(__name__)
 
 _MOST_LAST_EPOCHS = 3
+_REST = 30
+"""After a checkpoint, training goes on for at least this many times as long before the next."""
 
 
 class OutOfTime(Exception):
@@ -76,7 +74,7 @@ class Training(keras.callbacks.Callback):
         scorer: Scorer,
         data: EncodedData,
         config: TrainConfig,
-        checkpoints: Path | None,
+        checkpoints: Location | None,
         deadline: float | None,
     ) -> None:
         super().__init__()
@@ -84,23 +82,16 @@ class Training(keras.callbacks.Callback):
         self._deadline = deadline or math.inf
         self._learner, self._scorer, self._data, self._config = learner, scorer, data, config
         self._stream = stream = Stream(data, config)
-        weights = [weight.value for weight in (*model.weights, *learner.own_weights)]
-        self._best = Copy(weights)
-        self._ema = Copy(weights) if config.average_epochs else None
-        variables = [
-            v.value for v in (*model.variables, *learner.own_weights)
-        ] + learner.optimizer.variables
-        variables += self._best.variables + (self._ema.variables if self._ema else [])
-        self._checkpoint = Checkpoint(checkpoints and checkpoints / "state.npz", variables)
-        self._history = History(**self._checkpoint.restore() or {})
-        if self._history.step:
+        self._state, self._history, self._save_due = learner.new_state(), History(), 0.0
+        self._checkpoint = checkpoints and checkpoints / self._state.file
+        if self._checkpoint and self._checkpoint.exists():
+            self._history = History(**self._state.restore(self._checkpoint))
             logger.info("Resuming from step %s", f"{self._history.step:,}")
-            learner.optimizer.restored()
         self._checks = min(config.checks_per_epoch, stream.steps)
         # The EMA and deferred L2 pass over whole tables, so larger ones wait longer.
-        self._stride = max(8, model.count_params() // (125 * stream.batch_size))
+        self._stride = max(8 * learner.workers, learner.weight_count // (125 * stream.batch_size))
         between = stream.steps // self._checks
-        most = min(self._stride, max(1, 16_384 // stream.batch_size))
+        most = min(self._stride, max(1, 16_384 // stream.batch_size) * learner.workers)
         model.steps_per_execution = math.ceil(between / math.ceil(between / most))
         self._checked = self._passed = self._history.step
         self._loss, self._logs, self._is_compiled = 0.0, dict[str, Any](), False
@@ -137,12 +128,11 @@ class Training(keras.callbacks.Callback):
             for epoch in range(epochs):
                 self._first = epoch * steps
                 first_steps = iter(range(0, steps, self.model.steps_per_execution))
-                with closing(read_ahead(self._feed(epoch, 0))) as self._feeds:
+                with self._fed(epoch, 0) as self._feeds:
                     while self._history.step < self._first + steps:
                         self._execute(first_steps)
         self._pass_over_tables()
-        if self._ema:
-            self._ema.give()
+        self._state.use_average()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch.close()
@@ -151,13 +141,11 @@ class Training(keras.callbacks.Callback):
         self._bar = self._epoch.enter_context(
             progress_bar(f"Epoch {epoch + 1}", steps, done, "step")
         )
-        self._feeds = self._epoch.enter_context(closing(read_ahead(self._feed(epoch, done))))
+        self._feeds = self._epoch.enter_context(self._fed(epoch, done))
 
-    def _feed(self, epoch: int, done: int) -> Generator[Feed]:
-        batches, room = self._stream.epoch(epoch, done), self.model.steps_per_execution
-        while own := list(islice(batches, room - done % room)):
-            yield self._learner.feeder(own, room)
-            done += len(own)
+    def _fed(self, epoch: int, done: int) -> closing[Any]:
+        room = self.model.steps_per_execution
+        return closing(read_ahead(self._learner.feeds(self._stream, epoch, done, room)))
 
     def _execute(self, first_steps: Any) -> dict[str, Any]:
         """Takes the steps of Keras's next execution, unless they came before the checkpoint."""
@@ -192,7 +180,9 @@ class Training(keras.callbacks.Callback):
         if done > checked:
             self._check()
             self._bar.set_postfix_str(_describe(self._history.checks[-1]))
-            self._checkpoint.save_if_due(self._history.model_dump())
+            if self._checkpoint and (start := time.monotonic()) >= self._save_due:
+                self._state.save(self._checkpoint, self._history.model_dump())
+                self._save_due = start + (1 + _REST) * (time.monotonic() - start)
             self.model.stop_training |= self._is_stalled()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -203,13 +193,12 @@ class Training(keras.callbacks.Callback):
         logs.update(self._logs)
         check = self._history.checks[-1]
         logger.info("Epoch %.2f: %s", check["epoch"], _describe(check))
-        if self._ema:
-            self._ema.swap()
-            self._epoch.callback(self._ema.swap)
+        self._state.swap()
+        self._epoch.callback(self._state.swap)
 
     def on_train_end(self, logs: Any = None) -> None:
         self._epoch.close()
-        self._best.give()
+        self._state.use_best()
         kept = self._history.checks[self._history.best]
         logger.info("Kept the weights of epoch %.2f: %s", kept["epoch"], _describe(kept))
 
@@ -221,20 +210,17 @@ class Training(keras.callbacks.Callback):
     def _pass_over_tables(self) -> None:
         step = self._history.step
         if steps := step - self._passed:
-            self._learner.optimizer.sparse.catch_up(steps)
-            if self._ema:
-                # The EMA reaches back less far at first.
-                reach = min(self._config.average_epochs * self._stream.steps, step / 4)
-                self._ema.blend(1 - math.exp(-steps / reach))
+            # The EMA reaches back less far at first.
+            reach = min(self._config.average_epochs * self._stream.steps, step / 4)
+            self._state.pass_over_tables(steps, 1 - math.exp(-steps / reach) if reach else 1.0)
         self._passed = step
 
     def _check(self) -> None:
         history, steps = self._history, self._history.step - self._checked
         self._pass_over_tables()
         with ExitStack() as stack:
-            if self._ema:
-                self._ema.swap()
-                stack.callback(self._ema.swap)
+            self._state.swap()
+            stack.callback(self._state.swap)
             scored = list(self._scorer.outcomes(self._data.held_out_sample("valid")))
             tasks = self._data.schema(self._config.loss).tasks
             ours = Tallies(tasks, scored).summary()
@@ -247,9 +233,9 @@ class Training(keras.callbacks.Callback):
             best = merit(history.checks[history.best], self._config)
             if len(history.checks) == 1 or merit(check, self._config) > best:
                 history.best = len(history.checks) - 1
-                self._best.take()
+                self._state.keep_best()
             elif self._config.plateau_factor < 1:
-                self._learner.optimizer.lower_rate(self._config.plateau_factor)
+                self._state.lower_rate(self._config.plateau_factor)
         shown = {"loss": _loss(check)} | ours | theirs
         self._logs = {f"val_{name}": value for name, value in shown.items() if value is not None}
         self._checked, self._loss = history.step, 0.0

@@ -59,6 +59,8 @@ class Optimizer:
         self.sparse.apply([rows._replace(gradient=rows.gradient * scale) for rows in touched])
         if dense:
             self.keras.apply([self.keras.scale_loss(x * scale) for x in dense], self._dense)
+        else:
+            self._step.assign_add(1)
 
     def lower_rate(self, factor: float) -> None:
         try:
@@ -68,7 +70,7 @@ class Optimizer:
                 "train.plateau_factor cannot change a learning-rate schedule."
             ) from None
 
-    def _slots(self) -> list[tuple[tf.Variable, tf.Variable]]:
+    def slots(self) -> list[tuple[tf.Variable, tf.Variable]]:
         """The weights and slots that outlast a run. A user's optimizer and schedule start anew."""
         own = [] if self._is_given else self._own[1:]
         each = len(own) // max(1, len(self._dense))
@@ -83,18 +85,18 @@ class Optimizer:
     def variables(self) -> list[tf.Variable]:
         """What a checkpoint holds. Call `restored` after setting them."""
         own = [self._step, *self._own] if self._is_given else self._own[:1]
-        return [self.sparse.step, *own, *(slot for _, slot in self._slots())]
+        return [self.sparse.step, *own, *(slot for _, slot in self.slots())]
 
     def restored(self) -> None:
         if not self._is_given:
             self._step.assign(self.sparse.step)
 
     def save(self, path: Path) -> None:
-        np.savez(path, *(slot for _, slot in self._slots()), step=self.sparse.step)
+        np.savez(path, *(slot for _, slot in self.slots()), step=self.sparse.step)
 
     def load(self, path: Path, carry: Callable[[tf.Variable, np.ndarray], np.ndarray]) -> None:
         """`carry` turns a weight's saved slot into the slot for this model."""
-        slots = self._slots()
+        slots = self.slots()
         with np.load(path) as saved:
             self.sparse.step.assign(saved["step"])
             count = len(saved) - 1

@@ -14,6 +14,8 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.evaluation.scoring import input_specs
 from normdnn_keras.fields import Schema
 from normdnn_keras.models.contract import agree, logits
+from normdnn_keras.storage.mirror import Mirror, on_disk
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import (
     EVALUATED_FOLDER,
     MODEL_FILE,
@@ -30,9 +32,11 @@ _UNLOADABLE = (TypeError, ValueError, NotImplementedError, RuntimeError, Attribu
 class Traced(keras.Model):
     """A user's model as the TensorFlow graph that it computed, which needs none of its code."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         super().__init__()
-        self.saved = tf.saved_model.load(str(folder))
+        # Its assets have to last until it is exported.
+        self._on_disk = Mirror()
+        self.saved = tf.saved_model.load(str(self._on_disk(folder)))
 
     def call(self, inputs: Any) -> tf.Tensor:
         return self.saved.logits(inputs)
@@ -43,11 +47,12 @@ class Traced(keras.Model):
 
 @contextmanager
 def _uncompiled(model: keras.Model) -> Iterator[None]:
-    optimizer, model.optimizer, model.compiled = model.optimizer, None, False
+    before = getattr(model, "optimizer", None), model.compiled
+    model.optimizer, model.compiled = None, False
     try:
         yield
     finally:
-        model.optimizer, model.compiled = optimizer, True
+        model.optimizer, model.compiled = before
 
 
 def save_model(model: keras.Model, fields: Schema, folder: Path, *, traced: bool) -> None:
@@ -73,25 +78,24 @@ def save_model(model: keras.Model, fields: Schema, folder: Path, *, traced: bool
         (folder / TRACED_FOLDER / "digest").write_text(model_digest(folder))
 
 
-def held_out_model(folder: Path) -> Path:
+def held_out_model(folder: Location) -> Location:
     """The folder of the model as it was before it trained on the held-out periods, if it did."""
     successor = folder / EVALUATED_FOLDER / "successor"
     is_own = successor.exists() and successor.read_text() == model_digest(folder)
     return successor.parent if is_own else folder
 
 
-def load_model(folder: Path, fields: Schema) -> keras.Model:
+def load_model(folder: Location, fields: Schema) -> keras.Model:
     """The Keras model if Keras can load it as it was trained, and otherwise its graph."""
     record, traced = folder / TRACED_FOLDER / "digest", None
     if record.exists() and record.read_text() == model_digest(folder):
         traced = Traced(record.parent)
     sample = fields.random_inputs(16)
     try:
-        model = keras.saving.load_model(
-            folder / MODEL_FILE, known_classes(keras.Layer), compile=False
-        )
+        with on_disk(folder / MODEL_FILE) as path:
+            model = keras.saving.load_model(path, known_classes(keras.Layer), compile=False)
         output = logits(model(sample, training=False), fields.tasks)
-    except _UNLOADABLE as error:
+    except (*_UNLOADABLE, FileNotFoundError) as error:
         if traced is None:
             cause = str(error).partition("Full object config")[0]
             raise NormDNNError(f"{folder / MODEL_FILE} is no model of this run: {cause}") from None

@@ -17,23 +17,27 @@ class Stream:
     """Full batches of shuffled rows. An epoch's last batch is filled up from a second shuffle."""
 
     def __init__(self, data: EncodedData, config: TrainConfig) -> None:
-        self._data, self._config, self._stand_ins = data, config, StandIns(data)
+        self.data, self._config, self._stand_ins = data, config, StandIns(data)
         self.batch_size = fitted_to(config, data.summary).batch_size or 1
         self.steps = -(-data.training_rows // self.batch_size)
 
-    def epoch(self, number: int, first_step: int = 0) -> Iterator[Arrays]:
+    def epoch(
+        self, number: int, first_step: int = 0, worker: int = 0, workers: int = 1
+    ) -> Iterator[Arrays]:
+        """The batches of the steps that are `worker` modulo `workers`, from its own rows."""
         seeds = (self._seed(number, again) for again in count())
-        windows = read_ahead(chain.from_iterable(map(self._windows, seeds)))
-        return islice(rebatch(windows, self.batch_size), first_step, self.steps)
+        windows = chain.from_iterable(self._windows(seed, worker, workers) for seed in seeds)
+        done, total = (len(range(worker, stop, workers)) for stop in (first_step, self.steps))
+        return islice(rebatch(read_ahead(windows), self.batch_size), done, total)
 
     def _seed(self, *numbers: int) -> int:
         return int(np.random.SeedSequence([self._config.seed, *numbers]).generate_state(1)[0])
 
-    def _windows(self, seed: int) -> Iterator[Arrays]:
-        random = np.random.default_rng(seed)
-        for window in self._data.shuffled(seed):
+    def _windows(self, seed: int, worker: int, workers: int) -> Iterator[Arrays]:
+        random = np.random.default_rng(seed + worker)
+        for window in self.data.shuffled(seed, worker, workers):
             self._stand_ins.add(window, self._config.stand_in_rate, random)
             if "weight" in window:
                 # The weights' unit must not change the balance of the loss and the penalty.
-                window["weight"] /= self._data.summary.splits["train"].mean_weight
+                window["weight"] /= self.data.summary.splits["train"].mean_weight
             yield {name: x for name, x in window.items() if name != "row"}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -17,6 +16,8 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import token_fields
 from normdnn_keras.pipelines.vocabulary import Vocabulary
 from normdnn_keras.storage.arrays import Arrays
+from normdnn_keras.storage.mirror import on_disk
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.saving import load_model
 from normdnn_keras.training.tracing import Trace
@@ -36,7 +37,7 @@ class WarmStart:
     """An earlier run's encoded data and model folder, whose fields and model are this run's."""
 
     data: EncodedData
-    folder: Path
+    folder: Location
 
     def apply(
         self,
@@ -82,7 +83,8 @@ class WarmStart:
         pairs = ((model, sample), (earlier, as_before(sample)))
         if not agree(*(logits(own(rows, training=False), fields.tasks) for own, rows in pairs)):
             raise NormDNNError(_NOT_BY_TOKEN)
-        learner.optimizer.load(self.folder / OPTIMIZER_FILE, carry)
+        with on_disk(self.folder / OPTIMIZER_FILE) as path:
+            learner.optimizer.load(path, carry)
 
     def _earlier_ids(self, data: EncodedData) -> list[np.ndarray]:
         """For each field, the id that each of its ids had."""

@@ -23,7 +23,8 @@ class Copy:
 
     def blend(self, share: float) -> None:
         """Moves that share of the way towards the model's weights."""
-        self._blend(tf.constant(share, tf.float32))
+        if self.variables:
+            self._blend(tf.constant(share, tf.float32))
 
     def _blending(self, share: tf.Tensor) -> None:
         for own, weight in zip(self.variables, self._weights, strict=True):

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.serving.local import LocalModel
+from normdnn_keras.storage.files import files_in
 from normdnn_keras.workflow import commands
 
 _LABEL, _WEIGHT = "[label]", "[weight]"
@@ -52,8 +53,7 @@ class NormDNNClassifier(ClassifierMixin, BaseEstimator):
             commands.preprocess(log, run, label=_LABEL, model=self.model, settings=stated)
             commands.train(run, model=self.model, seed=self.random_state)
             version = commands.export(run)
-            files = filter(Path.is_file, version.rglob("*"))
-            self.export_ = {str(path.relative_to(version)): path.read_bytes() for path in files}
+            self.export_ = {name: (version / name).read_bytes() for name in files_in(version)}
         self.classes_, self.n_features_in_ = classes, _frame(X).shape[1]
         self._loaded: LocalModel | None = None
         return self

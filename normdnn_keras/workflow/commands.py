@@ -3,6 +3,7 @@
 They share these arguments:
 
 - `data`, `valid`, `test`: a path, glob or folder, a pandas or Arrow table, or a list of them.
+- `out`, `run`: a run folder, on a disk or in an object store.
 - `join`: a side table or a list of them. `events`: the timed events of a history.
 - `config`: a YAML file of settings.
 - `settings`: more of them, such as `{"train.batch_size": 512}`.
@@ -17,6 +18,7 @@ Work that is already done is not done again, and interrupted training resumes.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +29,14 @@ from normdnn_keras.pipelines import readers
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.detection.side_data import check_events
 from normdnn_keras.pipelines.side_tables import SideData
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import MODEL_FILE, RunFolder
 from normdnn_keras.workflow import stages
+from normdnn_keras.workflow.machines import Machines
 from normdnn_keras.workflow.settings import custom, describe, resolve, split_options
 from normdnn_keras.workflow.warm_start import check_inheritable, inherit
 
-_Path = Path | str
+_Path = Location | str
 _Settings = Mapping[str, Any] | None
 _FORMAT_1_MODEL = {"embedding_std": 0.01, "epsilon": 0.01, "hidden": [400, 400, 400]}
 """The default model of format 1, which such runs keep."""
@@ -43,7 +47,7 @@ def init(
     *,
     join: Any = None,
     events: Any = None,
-    config: _Path | None = None,
+    config: Path | str | None = None,
     settings: _Settings = None,
     **options: Any,
 ) -> str:
@@ -67,28 +71,33 @@ def run(
     test: Any = None,
     join: Any = None,
     events: Any = None,
-    config: _Path | None = None,
+    config: Path | str | None = None,
     settings: _Settings = None,
     overwrite: bool = False,
     beam_args: Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Any]:
-    """Preprocesses, trains, evaluates and exports. Returns what `metrics.json` holds."""
-    options, objects = split_options(options)
+    """Preprocesses, trains, evaluates and exports. Returns what `metrics.json` holds.
+
+    In a cluster that is the leader's to do. The other processes return an empty dict.
+    """
+    machines, (options, objects) = Machines(), split_options(options)
     given = state(config, settings, options)
-    stated = _with_its_defaults(inherit(given, out), RunFolder(out))
-    inputs, code = (
-        stages.Inputs.of(data, valid, test, stated, SideData.of(join, events)),
-        custom(given, objects),
-    )
-    code.check(inputs.config.model)
-    with RunFolder(out).open(create=True) as folder:
-        if not overwrite:
-            stages.protect_model(folder, inputs.entry["key"], inputs.config, code)
-        stages.preprocess(folder, inputs, beam_args)
-        if folder.finished("model") is None:
-            stages.keep_settings(folder, stated, inputs.config)
-        stages.train(folder, inputs.config, code)
+    if machines.follows:
+        machines.follow(out, custom(given, objects))
+        return {}
+    with ExitStack() as stack:
+        with machines.leading():
+            stated = _with_its_defaults(inherit(given, out), RunFolder(out))
+            inputs = stages.Inputs.of(data, valid, test, stated, SideData.of(join, events))
+            (code := custom(given, objects)).check(inputs.config.model)
+            folder = stack.enter_context(RunFolder(out).open(create=True))
+            if not overwrite:
+                stages.protect_model(folder, inputs.entry["key"], inputs.config, code)
+            stages.preprocess(folder, inputs, beam_args)
+            if folder.finished("model") is None:
+                stages.keep_settings(folder, stated, inputs.config)
+            stages.train(folder, inputs.config, code, machines.cluster)
         stages.keep_settings(folder, stated, inputs.config)
         metrics = stages.evaluate(folder)
         stages.export(folder, inputs.config)
@@ -103,12 +112,12 @@ def preprocess(
     test: Any = None,
     join: Any = None,
     events: Any = None,
-    config: _Path | None = None,
+    config: Path | str | None = None,
     settings: _Settings = None,
     overwrite: bool = False,
     beam_args: Sequence[str] = (),
     **options: Any,
-) -> Path:
+) -> Location:
     """Encodes a log, and keeps the settings for `train`. Returns the folder for `EncodedData`."""
     options, objects = split_options(options)
     if objects.keys() - {"builder"}:
@@ -126,20 +135,24 @@ def preprocess(
 def train(
     run: _Path,
     *,
-    config: _Path | None = None,
+    config: Path | str | None = None,
     settings: _Settings = None,
     overwrite: bool = False,
     **options: Any,
-) -> Path:
+) -> Location:
     """Trains on a preprocessed run. Returns the `.keras` file."""
-    options, objects = split_options(options)
-    with RunFolder(run).open() as folder:
-        stated, resolved = _continued(folder, given := state(config, settings, options))
+    machines, (options, objects) = Machines(), split_options(options)
+    given, folder = state(config, settings, options), RunFolder(run)
+    if machines.follows:
+        machines.follow(run, custom(given, objects))
+        return folder.model / MODEL_FILE
+    with machines.leading(), folder.open():
+        stated, resolved = _continued(folder, given)
         check_inheritable(resolved)
         code = custom(given, objects)
         if not overwrite:
             stages.protect_model(folder, folder.require("data")["key"], resolved, code)
-        stages.train(folder, resolved, code)
+        stages.train(folder, resolved, code, machines.cluster)
         stages.keep_settings(folder, stated, resolved)
     return folder.model / MODEL_FILE
 
@@ -173,7 +186,7 @@ def evaluate(
         return stages.evaluate(folder)
 
 
-def export(run: _Path, *, config: _Path | None = None, settings: _Settings = None) -> Path:
+def export(run: _Path, *, config: Path | str | None = None, settings: _Settings = None) -> Location:
     """Exports a trained run. Returns the version's folder."""
     given = state(config, settings, {})
     with RunFolder(run).open() as folder:
@@ -194,7 +207,7 @@ def refresh(
     events: Any = None,
     negative_rate: float | None = None,
     beam_args: Sequence[str] = (),
-) -> Path:
+) -> Location:
     """Updates a run's statistics, histories and side tables, without training.
 
     Args:

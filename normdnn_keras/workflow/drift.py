@@ -1,6 +1,5 @@
 """How a new log differs from a run's training data."""
 
-from pathlib import Path
 from typing import Any
 
 from normdnn_keras.errors import NormDNNError
@@ -12,16 +11,17 @@ from normdnn_keras.pipelines.splits import SPLITS
 from normdnn_keras.report.page import write_page
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.serving.registry.exports import Export
+from normdnn_keras.storage.paths import Location, locate
 
 _VOLUME_FACTOR = 2
 
 
 def drift(
-    run: Path | str,
+    run: Location | str,
     data: Any,
     *,
     negative_rate: float | None = None,
-    report: Path | str | None = None,
+    report: Location | str | None = None,
 ) -> dict[str, Any]:
     """Compares a log, with or without labels, with what an exported run was trained on.
 
@@ -53,7 +53,7 @@ def drift(
     if report is not None:
         facts = {"Run": export.run.path, "Log": ", ".join(source.name for source in log.sources)}
         facts["Rows"] = f"{rows[1]:,} against the run's {rows[0]:,}"
-        write_page(Path(report), "Drift", facts, drift=result, compared="New log")
+        write_page(locate(report), "Drift", facts, drift=result, compared="New log")
     return result
 
 

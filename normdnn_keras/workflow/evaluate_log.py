@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,18 @@ from normdnn_keras.pipelines.score_file import check_output
 from normdnn_keras.report.page import write_page
 from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.serving.registry.exports import Export
+from normdnn_keras.storage.paths import Location, locate
 
 logger = logging.getLogger(__name__)
 
 
 def evaluate_log(
-    export: Path | str,
+    export: Location | str,
     data: Any,
     *,
     slices: Sequence[str] = (),
     negative_rate: float | None = None,
-    report: Path | str | None = None,
+    report: Location | str | None = None,
 ) -> Metrics:
     """See `normdnn_keras.evaluate`."""
     found = Export.find(export)
@@ -61,7 +61,7 @@ def evaluate_log(
     if report is not None:
         facts = {"Export": found.folder, "Log": ", ".join(source.name for source in log.sources)}
         write_page(
-            Path(report),
+            locate(report),
             "Evaluation",
             facts,
             tally=overall.first,

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from normdnn_keras.serving.local import LocalModel
 from normdnn_keras.serving.registry.exports import Export, read_record
 from normdnn_keras.serving.registry.serving_folder import RECORD, ServingFolder
 from normdnn_keras.storage.arrays import Arrays, concatenate
+from normdnn_keras.storage.paths import Location, within
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.workflow import held_out
 from normdnn_keras.workflow.gate import (
@@ -52,10 +52,10 @@ class Refused(NormDNNError):
 
 
 def promote(
-    run: Path | str,
+    run: Location | str,
     data: Any = None,
     *,
-    to: Path | str,
+    to: Location | str,
     negative_rate: float | None = None,
     **limits: Any,
 ) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def promote(
         raise NormDNNError("--negative-rate describes DATA. The run's own test rows need none.")
     _refuse_withdrawn(candidate, serving)
 
-    def is_live(version: Path | None) -> bool:
+    def is_live(version: Location | None) -> bool:
         live = version and Export(version)
         return bool(
             live and live.identity == candidate.identity and live.refreshed >= candidate.refreshed
@@ -117,7 +117,7 @@ def promote(
 
 
 def _judge(
-    candidate: Export, live: Path | None, data: Any, negative_rate: float | None, limits: Limits
+    candidate: Export, live: Location | None, data: Any, negative_rate: float | None, limits: Limits
 ) -> dict[str, Any]:
     # Refreshed statistics may hold the labels of the rows that are compared on.
     models = {"candidate": LocalModel(candidate.unrefreshed().folder)}
@@ -255,12 +255,12 @@ def _check_unseen(log: Log, candidate: Export, seen_by_live: list[str]) -> None:
             )
 
 
-def _check_destination(serving: Path, candidate: Export) -> None:
+def _check_destination(serving: Location, candidate: Export) -> None:
     if (serving / "saved_model.pb").exists():
         raise NormDNNError(f"{serving} is one version. Give --to the folder above it.")
     place = serving.resolve()
     run = place.parent if place == RunFolder(place.parent).export else place
-    if (run / "run.json").exists() or candidate.folder.resolve() in place.parents:
+    if (run / "run.json").exists() or within(place, candidate.folder.resolve()):
         raise NormDNNError(
             f"{serving} belongs to a run or an export. Give --to a folder of its own."
         )

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,8 @@ from normdnn_keras.report.names import METRICS, split_text
 from normdnn_keras.report.page import write_page
 from normdnn_keras.report.tensorboard import write_logs
 from normdnn_keras.storage.arrays import Arrays, concatenate
+from normdnn_keras.storage.mirror import on_disk
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.training import History
 
@@ -156,10 +157,10 @@ def _coverage(data: EncodedData) -> Iterator[dict[str, Any]]:
         }
 
 
-def _rejected(path: Path, total: int, config: DataConfig) -> dict[str, Any]:
+def _rejected(path: Location, total: int, config: DataConfig) -> dict[str, Any]:
     rows = []
     if total and path.exists():
-        with path.open(encoding="utf-8") as file:
+        with on_disk(path) as local, local.open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in islice(file, _COUNTED_REJECTS)]
     # A reason quotes the value, which only a feature's may do here.
     left_out = {column.name for column in config.columns if column.role == "drop"} - {

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from normdnn_keras import gpus
 from normdnn_keras.config import Config, Stated, merge, to_yaml
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
@@ -23,12 +23,15 @@ from normdnn_keras.serving.registry.exports import Export
 from normdnn_keras.serving.registry.refreshed import with_refreshed
 from normdnn_keras.serving.registry.versions import list_versions
 from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
+from normdnn_keras.threads import overlapped
 from normdnn_keras.workflow import settings
 from normdnn_keras.workflow.warm_start import check_inheritable, earlier_run
 
 if TYPE_CHECKING:
     from normdnn_keras.training import Custom
+    from normdnn_keras.training.cluster.spec import Cluster
 
 logger = logging.getLogger(__name__)
 
@@ -61,9 +64,9 @@ class Inputs:
                 {
                     "name": source.name,
                     "path": getattr(source, "path", None),
-                    "fingerprint": source.fingerprint(),
+                    "fingerprint": key,
                 }
-                for source in sources
+                for source, key in zip(sources, _fingerprints(sources), strict=True)
             ]
             for split, sources in self.sources.items()
         }
@@ -71,7 +74,7 @@ class Inputs:
             split: [one["fingerprint"] for one in inputs[split]] for split in inputs
         }
         if beside := [*chain(*self.side.tables), *self.side.events]:
-            contents["side"] = [source.fingerprint() for source in beside]
+            contents["side"] = _fingerprints(beside)
         config = _sections(self.config, "data", "preprocess")
         earlier = _earlier_key(self.config)
         # Format 1 split at random without saying so.
@@ -151,12 +154,16 @@ def preprocess(folder: RunFolder, inputs: Inputs, beam_args: Sequence[str]) -> N
         )
 
 
-def train(folder: RunFolder, config: Config, custom: "Custom") -> None:
+def train(folder: RunFolder, config: Config, custom: "Custom", cluster: "Cluster | None") -> None:
     if is_trained(folder, config, custom):
         logger.info("The model in %s is up to date", folder.path)
     else:
+        import tensorflow as tf
+
         from normdnn_keras.training import WarmStart, fit
 
+        if cluster and (config.train.tune or custom.callbacks):
+            raise NormDNNError("--tune and Keras callbacks need the model on one machine.")
         if _earlier_key(config) != folder.require("data")["warm_start"]:
             raise NormDNNError(
                 f"{folder.path} was not preprocessed for a warm start from this run. "
@@ -164,6 +171,7 @@ def train(folder: RunFolder, config: Config, custom: "Custom") -> None:
             )
         earlier = earlier_run(config.warm_start) if config.warm_start else None
         logger.info("Training %s", config.model.name)
+        gpus.report(len(tf.config.list_logical_devices("GPU")))
         entry = model_entry(folder, config, custom)
         checkpoints = folder.checkpoints / (entry["key"] + entry.get("code", ""))
         data = EncodedData(folder.data)
@@ -183,6 +191,7 @@ def train(folder: RunFolder, config: Config, custom: "Custom") -> None:
                     custom=custom,
                     checkpoints=checkpoints,
                     warm_start=warm_start,
+                    cluster=cluster,
                 )
     remove(folder.checkpoints)
 
@@ -238,7 +247,7 @@ def describe_split(folder: RunFolder, data: EncodedData) -> dict[str, Any]:
     }
 
 
-def export(folder: RunFolder, config: Config) -> Path:
+def export(folder: RunFolder, config: Config) -> Location:
     entry = folder.require("model")
     key = export_key(entry, config.export.model_dump(mode="json"))
     origin = {"key": key, "model_digest": model_digest(folder.model)}
@@ -265,9 +274,13 @@ def _sections(config: Config, *names: str) -> dict[str, Any]:
     return {name: getattr(config, name).model_dump(mode="json") for name in names}
 
 
+def _fingerprints(sources: Sequence[Source]) -> list[str]:
+    return overlapped(lambda source: source.fingerprint(), sources)
+
+
 def _refuse_overlap(sources: dict[Split, list[Source]]) -> None:
     """A glob that also matches the held-out files would train on them."""
-    training = {source.fingerprint() for source in sources["train"]}
+    training = set(_fingerprints(sources["train"] if len(sources) > 1 else []))
     for split in sources.keys() - {"train"}:
         for source in sources[split]:
             if source.fingerprint() in training:

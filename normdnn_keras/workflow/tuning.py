@@ -2,9 +2,7 @@
 
 import json
 import logging
-import shutil
 import time
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -15,7 +13,8 @@ from normdnn_keras.config import Config, merge
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.models.options import embedding_width
 from normdnn_keras.pipelines.dataset import EncodedData
-from normdnn_keras.storage.files import remove, write_text
+from normdnn_keras.storage.files import copy, remove, write_text
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.defaults import fitted_to
 from normdnn_keras.training.fitting import fit
@@ -30,8 +29,8 @@ def tune(
     data: EncodedData,
     config: Config,
     custom: Custom,
-    folder: Path,
-    checkpoints: Path,
+    folder: Location,
+    checkpoints: Location,
     warm_start: WarmStart | None,
 ) -> dict[str, Any]:
     """Leaves the best trial's model in `folder`, and returns the settings that it had.
@@ -75,8 +74,8 @@ def tune(
         for other in set(range(len(trials))) - {_best(trials)}:
             remove(checkpoints / str(other))
     best = _best(trials)
-    shutil.copytree(checkpoints / str(best) / "model", folder, dirs_exist_ok=True)
-    shutil.copy(log, folder)
+    copy(checkpoints / str(best) / "model", folder)
+    copy(log, folder / log.name)
     logger.info("Kept trial %d of %d", best + 1, len(trials))
     return trials[best]["settings"]
 

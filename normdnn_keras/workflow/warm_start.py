@@ -1,9 +1,8 @@
 """What a warm start takes from the earlier run's settings, and what it may not change."""
 
-from pathlib import Path
-
 from normdnn_keras.config import Config, ModelConfig, Stated, merge
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.storage.paths import Location, locate
 from normdnn_keras.storage.run_folder import RunFolder
 from normdnn_keras.workflow.settings import resolve
 
@@ -39,12 +38,12 @@ def earlier_run(path: str) -> RunFolder:
     return folder
 
 
-def inherit(stated: Stated, out: Path | str) -> Stated:
+def inherit(stated: Stated, out: Location | str) -> Stated:
     """The earlier run's settings, if there is one, under the stated ones."""
     if stated.get("warm_start") is None:
         return stated
     folder = earlier_run(str(stated["warm_start"]))
-    if folder.path.resolve() == Path(out).resolve():
+    if folder.path.resolve() == locate(out).resolve():
         raise NormDNNError("A warm start needs a new folder: --out is the run that it starts from.")
     before = _settings(folder)
     rate = before["data"].pop("negative_rate")

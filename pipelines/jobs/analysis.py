@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from normdnn_keras.pipelines import features
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import tokens
 from normdnn_keras.pipelines.jobs.counting import count
-from normdnn_keras.pipelines.jobs.runner import Runner
-from normdnn_keras.pipelines.jobs.staging import StagedLog
+from normdnn_keras.pipelines.jobs.parts import StagedLog
 from normdnn_keras.pipelines.jobs.timeline import Timeline, replay, served
 from normdnn_keras.pipelines.vocabulary import Vocabulary
 from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
+from normdnn_keras.storage.paths import Location
 
 
 @dataclass(frozen=True)
@@ -58,17 +57,15 @@ class Analysis:
         }
 
 
-def analyze(
-    log: StagedLog, config: PreprocessConfig, runner: Runner, earlier: EncodedData | None
-) -> Analysis:
+def analyze(log: StagedLog, config: PreprocessConfig, earlier: EncodedData | None) -> Analysis:
     """Fits vocabularies and bucket edges, or adds the log to an earlier run's."""
     data, before = log.config, earlier.summary if earlier else None
-    known = _renumbered(earlier, data, runner.scratch / "earlier.arrow") if earlier else None
+    known = _renumbered(earlier, data, log.runner.scratch / "earlier.arrow") if earlier else None
     timeline = least = None
     if log.clock is None:
-        found, counted, rows, rate = count(log, config, runner, before, known)
+        found, observed, rows, rate = count(log, config, before, known)
     else:
-        found, counted, timeline = replay(log, config, runner, known)
+        found, observed, timeline = replay(log, config, known)
         rows, rate = sum(size.rows for size in log.splits.values()), log.splits["train"].mean_label
         rows += before.counted_rows * config.history_weight if before else 0
     vocabulary = number(found, data, config)
@@ -81,7 +78,7 @@ def analyze(
     kept = {one.name for one in features.encoded(before.data)} if before else ()
     fitted = {
         one.name: one.fit(
-            [part.observed[one.name] for part in counted],
+            [part[one.name] for part in observed],
             config,
             before if one.name in kept else None,
         )
@@ -99,7 +96,7 @@ def number(found: Arrays, data: DataConfig, config: PreprocessConfig) -> Vocabul
     return Vocabulary.of(found, tokens.fixed_keys([b""], names)[0], config, tables.values())
 
 
-def _renumbered(earlier: EncodedData, data: DataConfig, path: Path) -> Path:
+def _renumbered(earlier: EncodedData, data: DataConfig, path: Location) -> Location:
     """The earlier run's tokens, less those of dropped columns, under this run's field numbers."""
     old, new = features.token_fields(earlier.summary.data), features.token_fields(data)
     if old == new:

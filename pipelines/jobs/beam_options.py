@@ -15,7 +15,7 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from normdnn_keras.errors import NormDNNError
 
-LOCAL = "FnApiRunner"
+LOCAL, DASK = "FnApiRunner", "DaskRunner"
 
 _AddOptions = Callable[[argparse.ArgumentParser], None]
 
@@ -42,6 +42,8 @@ def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
     """
     parser = _parser()
     given, _ = _parse(parser, arguments)
+    if (given.runner or "").lower().rpartition(".")[2] in ("dask", DASK.lower()):
+        return _dask_options(arguments)
     try:
         runner = create_runner(given.runner or LOCAL)
     except (ValueError, ImportError, AttributeError) as error:
@@ -51,6 +53,8 @@ def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
             raise NormDNNError("--runner=PortableRunner needs --job_endpoint=HOST:PORT.")
         return _JobServerOptions(list(arguments))
 
+    if stray := next((word for word in arguments if word.startswith("--dask_")), None):
+        raise NormDNNError(f"{stray.partition('=')[0]} has no effect without --runner={DASK}.")
     _refuse_unknown(parser, arguments)
     options = PipelineOptions(list(arguments))
     if isinstance(runner, DirectRunner | fn_runner.FnApiRunner):
@@ -62,6 +66,23 @@ def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
         options.view_as(StandardOptions).runner = LOCAL
         if not any(argument.startswith("--direct_num_workers") for argument in arguments):
             options.view_as(DirectOptions).direct_num_workers = len(os.sched_getaffinity(0))
+    return options
+
+
+def _dask_options(arguments: Sequence[str]) -> PipelineOptions:
+    """Its options exist once its module is imported. By default 128 tasks go to one worker."""
+    try:
+        from apache_beam.runners.dask.dask_runner import DaskOptions
+    except ImportError:
+        raise NormDNNError(f"--runner={DASK} needs Dask. Install normdnn-keras[dask].") from None
+    _refuse_unknown(_parser(), arguments)
+    options = PipelineOptions(list(arguments))
+    own = options.view_as(DaskOptions)
+    if not (own.address or own.scheduler_file):
+        raise NormDNNError(f"--runner={DASK} needs --dask_client_address=tcp://HOST:PORT.")
+    if not own.npartitions:
+        own.partition_size = own.partition_size or 1
+    options.view_as(StandardOptions).runner = DASK
     return options
 
 

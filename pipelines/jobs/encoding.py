@@ -1,30 +1,29 @@
 """The encoding job: each part through the transform graph, into a shard for each split."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any
-from uuid import UUID, uuid4
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from normdnn_keras.config import PreprocessConfig
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.fields import Field, Schema
-from normdnn_keras.pipelines.dataset import RECENT
 from normdnn_keras.pipelines.encoder import Encoder
 from normdnn_keras.pipelines.features import groups, token_fields, tokens
 from normdnn_keras.pipelines.jobs.analysis import Analysis
-from normdnn_keras.pipelines.jobs.runner import Runner
-from normdnn_keras.pipelines.jobs.staging import Part, StagedBlock, StagedLog
-from normdnn_keras.pipelines.jobs.timeline import Timeline
+from normdnn_keras.pipelines.jobs.exchange import Slices
+from normdnn_keras.pipelines.jobs.parts import Part, StagedBlock, StagedLog
+from normdnn_keras.pipelines.jobs.timeline import known_to
 from normdnn_keras.pipelines.ragged import packed
+from normdnn_keras.pipelines.shards import RECENT, Index
 from normdnn_keras.pipelines.splits import FOLDS, SPLITS, draw, folds
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, STATISTICS, UNSEEN_ID, click_statistics
-from normdnn_keras.storage.arrays import read_arrays, select, write_arrays
+from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
+from normdnn_keras.storage.mirror import on_disk
+from normdnn_keras.storage.paths import Location
 
 _loading = Lock()
 _MOST_CELLS = 2**25
@@ -36,14 +35,16 @@ class _Job:
     data: DataConfig
     fields: dict[str, list[Field]]
     value_type: type[np.floating]
-    transform: Path
-    side: Path | None
+    transform: Location
+    side: Location | None
     starts: dict[str, int]
-    shards: Path
-    id: UUID
-    config: PreprocessConfig
-    timeline: Timeline | None
+    shards: Location
     least: Any
+
+    @cached_property
+    def loaded(self) -> tuple[Encoder, np.ndarray | None]:
+        with on_disk(self.transform) as folder:
+            return Encoder(folder), read_arrays(self.side)["table"] if self.side else None
 
     @cached_property
     def schema(self) -> Schema:
@@ -57,10 +58,10 @@ class _Job:
 
 
 def encode(
-    log: StagedLog, analysis: Analysis, transform: Path, shards: Path, runner: Runner
-) -> np.ndarray:
+    log: StagedLog, analysis: Analysis, transform: Location, shards: Location
+) -> tuple[Index, np.ndarray]:
     """Writes the shards, and counts the missing and the unseen ids `[split, 2, id slot]`."""
-    side, starts = runner.scratch / "tokens.arrow", {}
+    side, starts = log.runner.scratch / "tokens.arrow", {}
     if analysis.timeline is not None:
         starts = _write_shown(analysis, side)
     elif analysis.config.click_statistics:
@@ -73,22 +74,20 @@ def encode(
         side if starts else None,
         starts,
         shards,
-        uuid4(),
-        analysis.config,
-        analysis.timeline,
         analysis.least,
     )
     for split in (*SPLITS, RECENT):
         (shards / split).mkdir(parents=True)
-    try:
-        return np.sum(
-            runner.map("Encode", partial(_encode, job=job), list(enumerate(log.parts))), 0
-        )
-    finally:
-        _load.cache_clear()
+    known = analysis.timeline.parts if analysis.timeline else {}
+    tasks = [(number, part, known.get(part.path)) for number, part in enumerate(log.parts)]
+    written = [
+        one for own in log.runner.map("Encode", partial(_encode, job=job), tasks) for one in own
+    ]
+    index = {name: rows for own, _ in written for name, rows in own.items()}
+    return index, np.sum([special for _, special in written], axis=0)
 
 
-def _write_shown(analysis: Analysis, path: Path) -> dict[str, int]:
+def _write_shown(analysis: Analysis, path: Location) -> dict[str, int]:
     """Writes the time from which each id is shown, and returns where each field's ids start."""
     vocabulary = analysis.vocabulary
     bounds = np.append(0, np.cumsum(vocabulary.sizes()))
@@ -98,7 +97,7 @@ def _write_shown(analysis: Analysis, path: Path) -> dict[str, int]:
     return dict(zip(token_fields(analysis.data), bounds[:-1].tolist(), strict=True))
 
 
-def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
+def _write_out_of_fold(analysis: Analysis, path: Location) -> dict[str, int]:
     """Writes the statistics of each place and fold, from the other folds' rows.
 
     Returns:
@@ -116,18 +115,11 @@ def _write_out_of_fold(analysis: Analysis, path: Path) -> dict[str, int]:
     return dict(zip(token_fields(analysis.data), bounds[:-1].tolist(), strict=True))
 
 
-@lru_cache(maxsize=1)
-def _load(transform: Path, side: Path | None, job: UUID) -> tuple[Encoder, np.ndarray | None]:
-    """A worker may outlive a job, and the next one may write another graph at the same path."""
-    return Encoder(transform), read_arrays(side)["table"] if side else None
-
-
-def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
-    number, part = task
+def _encode(task: tuple[int, Part, Slices | None], job: _Job) -> list[tuple[Index, np.ndarray]]:
+    number, part, slices = task
     block, step = part.load(job.data), max(1, _MOST_CELLS // sum(job.schema.widths.values()))
-    timeline = job.timeline if part.split is None else None
-    known = timeline.statistics(part, job.config, job.least) if timeline else None
-    counts = [
+    known = known_to(part, slices, job.least) if slices else None
+    return [
         _encode_rows(
             block.between(start, start + step),
             f"{number:06d}-{start:09d}",
@@ -137,13 +129,14 @@ def _encode(task: tuple[int, Part], job: _Job) -> np.ndarray:
         )
         for start in range(0, len(block.row), step)
     ]
-    return np.sum(counts, axis=0)
 
 
-def _encode_rows(block: StagedBlock, name: str, part: Part, known: Any, job: _Job) -> np.ndarray:
-    """`known` holds the rows' point-in-time statistics, as `Timeline.statistics` gives them."""
+def _encode_rows(
+    block: StagedBlock, name: str, part: Part, known: Any, job: _Job
+) -> tuple[Index, np.ndarray]:
+    """`known` holds the rows' point-in-time statistics, as `known_to` gives them."""
     with _loading:
-        encoder, side = _load(job.transform, job.side, job.id)
+        encoder, side = job.loaded
     distinct: dict[str, tf.Tensor] = {}
     for columns in groups(job.data).values():
         cells = {name: block.cells[name] for c in columns for name in c.sources}
@@ -169,14 +162,21 @@ def _encode_rows(block: StagedBlock, name: str, part: Part, known: Any, job: _Jo
 
     slots = sum(field.id_slots for fields in job.fields.values() for field in fields)
     special = np.zeros((len(SPLITS), 2, slots), np.int64)
-    outcomes = _outcomes(block)
+    outcomes, written = _outcomes(block), {}
+
+    def write(name: str, rows: Arrays) -> None:
+        # A task that has outlived its command must leave the next one's shards alone.
+        if part.path.is_file():
+            write_arrays(job.shards / name, packed(rows, job.schema))
+        written[name] = len(rows["label"])
+
     for index, split in enumerate(SPLITS):
         chosen = np.flatnonzero(block.split == index)
         if not len(chosen):
             continue
         if split == "train":
             chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
-        out_of_fold = side if split == "train" and job.timeline is None else None
+        out_of_fold = side if split == "train" and job.least is None else None
         ids, values = _expand(block, chosen, encoded, job, out_of_fold)
         if known and side is not None:
             _as_of_their_time(
@@ -188,12 +188,12 @@ def _encode_rows(block: StagedBlock, name: str, part: Part, known: Any, job: _Jo
         # A range of `order` is one slice of each shard for training, and a fair sample of the log.
         order = {"order": draw(shard["row"], "order")}
         own = shard | order if split == "train" else shard
-        write_arrays(job.shards / split / f"{name}.arrow", packed(own, job.schema))
+        write(f"{split}/{name}.arrow", own)
         if known and split != "train":
             kept = np.flatnonzero(~part.splitter.is_surplus(block.key[chosen], shard["label"]))
             recent = select(shard | order, kept[np.argsort(order["order"][kept])])
-            write_arrays(job.shards / RECENT / f"{name}-{split}.arrow", packed(recent, job.schema))
-    return special
+            write(f"{RECENT}/{name}-{split}.arrow", recent)
+    return written, special
 
 
 def _as_of_their_time(

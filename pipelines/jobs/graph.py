@@ -19,20 +19,25 @@ from normdnn_keras.pipelines.features.base import Feature, Graph
 from normdnn_keras.pipelines.jobs.analysis import Analysis
 from normdnn_keras.pipelines.jobs.token_table import VOCABULARY_ASSET, TokenTable, write_asset
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
+from normdnn_keras.storage.files import move, staging
+from normdnn_keras.storage.paths import Location
 
 
-def write_transform(analysis: Analysis, folder: Path, scratch: Path) -> None:
+def write_transform(analysis: Analysis, target: Location) -> None:
     """Writes a TF-Transform output, which `tft.TFTransformOutput(folder)` loads."""
     specs = input_specs(analysis.data)
     features = {
         name: tf.io.FixedLenFeature(spec.shape[1:], spec.dtype) for name, spec in specs.items()
     }
-    function = _PreprocessingFn(analysis, scratch / VOCABULARY_ASSET)
-    impl_helper.analyze_in_place(function, False, features, specs, str(folder))
-    metadata_io.write_metadata(
-        tft.DatasetMetadata.from_feature_spec(features),
-        str(folder / tft.TFTransformOutput.RAW_METADATA_DIR),
-    )
+    with staging(target.with_name("transforming")) as work:
+        work.mkdir()
+        function, folder = _PreprocessingFn(analysis, work / VOCABULARY_ASSET), work / target.name
+        impl_helper.analyze_in_place(function, False, features, specs, str(folder))
+        metadata_io.write_metadata(
+            tft.DatasetMetadata.from_feature_spec(features),
+            str(folder / tft.TFTransformOutput.RAW_METADATA_DIR),
+        )
+        move(folder, target)
 
 
 class _PreprocessingFn:

@@ -1,7 +1,8 @@
 """Keeping a run's side tables, and checking them against its log."""
 
 import logging
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,17 +10,18 @@ from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import lookup
 from normdnn_keras.pipelines.dataset import DataFolder, tasks_of
-from normdnn_keras.pipelines.jobs.staging import StagedLog
+from normdnn_keras.pipelines.jobs.parts import StagedBlock, StagedLog
 from normdnn_keras.pipelines.side_tables import SideData, SideTable, columns_of, path_of
+from normdnn_keras.storage.paths import Location
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_KEYS = 30
+_FEWEST_KEYS, _MOST_ROWS = 30, 5_000_000
 _TOO_LITTLE_NOISE = 0.6
 
 
 def keep_tables(
-    side: SideData, data: DataConfig, folder: Path, earlier: DataFolder | None, *, adding: bool
+    side: SideData, data: DataConfig, folder: Location, earlier: DataFolder | None, *, adding: bool
 ) -> None:
     """Writes each table and its asset. One that is not given is the `earlier` one.
 
@@ -41,20 +43,16 @@ def keep_tables(
         lookup.write_asset(table, join.name, data, folder)
 
 
-def check_tables(log: StagedLog, folder: Path) -> dict[str, int]:
+def check_tables(log: StagedLog, folder: Location) -> dict[str, int]:
     """Refuses a table that fits no row or gives labels away. Returns each one's unknown rows."""
     data, unknown = log.config, {}
     tasks = tasks_of(data, "log")
     for join in data.joins:
         table = SideTable.load(path_of(folder, join.name))
-        size = len(table.keys)
-        sums = np.zeros((len(tasks), 3, size))
-        for _, block in log.blocks():
-            rows, outcomes = table.rows(block.cells[join.key]), block.more | {"label": block.label}
-            for own, task in zip(sums, tasks, strict=True):
-                known = np.isfinite(label := outcomes[task.key("label")].astype(np.float64))
-                for power, total in enumerate(own):
-                    np.add.at(total, rows[known], label[known] ** power)
+        sums = np.zeros((len(tasks), 3, len(table.keys)))
+        job = _Sums(data, join.key, path_of(folder, join.name), -(-log.rows_to_split // _MOST_ROWS))
+        for rows, own in log.survey("Check table", job, cells=True):
+            sums[:, :, rows] += own
         unknown[join.name] = count = int(sums[0, 0, -1])
         if count == log.rows_to_split:
             raise NormDNNError(
@@ -78,6 +76,35 @@ def check_tables(log: StagedLog, folder: Path) -> dict[str, int]:
                         f"--drop {column.name!r}, or confirm it in data.allow_leak."
                     )
     return unknown
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The count, sum and squares of each label, for every `step`th key and for the unknown one."""
+
+    data: DataConfig
+    key: str
+    path: Location
+    step: int
+
+    @cached_property
+    def _table(self) -> SideTable:
+        return SideTable.load(self.path)
+
+    def __call__(self, block: StagedBlock) -> tuple[np.ndarray, np.ndarray]:
+        rows, outcomes = (
+            self._table.rows(block.cells[self.key]),
+            block.more | {"label": block.label},
+        )
+        chosen = (len(self._table.keys) - 1 - rows) % self.step == 0
+        distinct, row = np.unique(rows[chosen], return_inverse=True)
+        sums = []
+        for task in tasks_of(self.data, "log"):
+            known = np.isfinite(label := outcomes[task.key("label")][chosen].astype(np.float64))
+            sums.append(
+                [np.bincount(row[known], label[known] ** n, len(distinct)) for n in range(3)]
+            )
+        return distinct, np.array(sums)
 
 
 def knows_the_noise(

@@ -1,13 +1,15 @@
 """Summing one partition of the token counts, adding an earlier run's, and pruning them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from normdnn_keras.config.preprocess import PreprocessConfig
+from normdnn_keras.pipelines.jobs.exchange import Slices, partition_of, receive
 from normdnn_keras.pipelines.splits import FOLDS
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID, click_statistics, commonest
 from normdnn_keras.storage.arrays import (
@@ -17,6 +19,8 @@ from normdnn_keras.storage.arrays import (
     select,
     write_arrays,
 )
+from normdnn_keras.storage.paths import Location
+from normdnn_keras.threads import read_ahead
 
 ENTRY = {
     "field": np.int16,
@@ -28,42 +32,72 @@ ENTRY = {
 }
 """The columns of a part's counts, which have a row for each token and fold."""
 
-_NAMING = ("field", "key", "alias")
+NAMING = ("field", "key", "alias")
+PARTS_PER_PARTITION = 2
 
-
-def partition_of(keys: np.ndarray, partitions: int) -> np.ndarray:
-    return (((keys & 0xFFFFFFFF) * partitions) >> 32).astype(np.uint16)
-
-
-def earlier_tokens(path: Path, partition: int, partitions: int) -> Arrays:
-    tokens = read_arrays(path)
-    return select(tokens, partition_of(tokens["key"], partitions) == partition)
+_MOST_HELD = 20_000_000
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """An earlier run's vocabulary, and what each of its clicks and other rows counts for now."""
+class Merging:
+    """What the merging jobs share. They write under `scratch`, and add a `known` vocabulary."""
 
-    path: Path
-    click_weight: float
-    other_weight: float
-
-
-@dataclass(frozen=True)
-class Merge:
-    """The job. `files` holds each part's counts and where each partition starts in them."""
-
-    files: list[tuple[Path, np.ndarray]]
+    scratch: Location
     partitions: int
     missing: np.ndarray
-    click_rate: float
     config: PreprocessConfig
-    earlier: Earlier | None
+    known: Location | None
 
-    def __call__(self, partition: int) -> Path:
+    @cached_property
+    def _known(self) -> list[tuple[Arrays, np.ndarray]]:
+        tokens = [read_arrays(self.known)] if self.known else []
+        return [(own, partition_of(own["key"], self.partitions)) for own in tokens]
+
+    def known_tokens(self, partition: int) -> list[Arrays]:
+        """The earlier run's tokens in the partition, if there is such a run."""
+        return [select(tokens, own == partition) for tokens, own in self._known]
+
+    def missing_fields(self, partition: int) -> np.ndarray:
+        """The fields whose missing token is in the partition."""
+        return np.flatnonzero(partition_of(self.missing, self.partitions) == partition)
+
+    def write(self, partition: int, tokens: Arrays) -> Location:
+        path = self.scratch / f"{partition}.tokens"
+        write_arrays(path, commonest(tokens, self.missing, self.config.max_vocabulary))
+        return path
+
+    def gather(self, paths: Sequence[Location]) -> Arrays:
+        """The partitions' tokens. Those that no vocabulary has room for go along the way."""
+        held, room = list[Arrays](), 2 * len(self.missing) * self.config.max_vocabulary
+        count, room = 0, (least := min(room, _MOST_HELD))
+        for tokens in read_ahead(map(read_arrays, paths)):
+            held.append(tokens)
+            if (count := count + len(tokens["key"])) > room:
+                held = [commonest(concatenate(held), self.missing, self.config.max_vocabulary)]
+                room = max(least, 2 * (count := len(held[0]["key"])))
+        return concatenate(held)
+
+
+@dataclass(frozen=True)
+class Merge(Merging):
+    """The job without event times.
+
+    Attributes:
+        weights: What each click and each other row of the earlier run counts for now.
+    """
+
+    click_rate: float
+    weights: tuple[float, float]
+
+    def __call__(self, task: tuple[int, Slices]) -> Location:
         """Writes the partition's tokens, as `Vocabulary.of` takes them."""
-        config, entries, old = self.config, self._entries(partition), self._earlier(partition)
-        names = concatenate([{name: one[name] for name in _NAMING} for one in (entries, *old)])
+        partition, slices = task
+        config, entries, old = (
+            self.config,
+            self._entries(partition, slices),
+            self._earlier(partition),
+        )
+        names = concatenate([{name: one[name] for name in NAMING} for one in (entries, *old)])
         encoded = pc.dictionary_encode(pa.array(names["key"]))
         size, numbers = len(encoded.dictionary), encoded.indices.to_numpy()
         token, old_token = np.split(numbers, [len(entries["key"])])
@@ -100,27 +134,19 @@ class Merge:
         for known in old if config.freeze_statistics else ():
             tokens["statistics"][:] = 0
             tokens["statistics"][old_rows] = known["statistics"]
+        return self.write(partition, tokens)
 
-        path = self.files[0][0].with_name(f"{partition}.tokens")
-        write_arrays(path, commonest(tokens, self.missing, config.max_vocabulary))
-        return path
-
-    def _entries(self, partition: int) -> Arrays:
+    def _entries(self, partition: int, slices: Slices) -> Arrays:
         """The parts' counts, and each field's missing token whether or not training holds one."""
-        own = np.flatnonzero(partition_of(self.missing, self.partitions) == partition)
+        own = self.missing_fields(partition)
         absent: Arrays = {name: np.zeros(len(own), dtype) for name, dtype in ENTRY.items()}
         absent |= {"field": own.astype(np.int16), "key": self.missing[own]}
-        pieces = [
-            select(read_arrays(path), slice(*ends[partition : partition + 2]))
-            for path, ends in self.files
-        ]
-        return concatenate([*pieces, absent])
+        return concatenate([receive(slices), absent])
 
     def _earlier(self, partition: int) -> list[Arrays]:
-        """The earlier run's tokens, if there is one, with their counts as they weigh now."""
-        if self.earlier is None:
-            return []
-        tokens = earlier_tokens(self.earlier.path, partition, self.partitions)
-        others = (tokens["count"] - tokens["clicks"]) * self.earlier.other_weight
-        clicks = tokens["clicks"] * self.earlier.click_weight
-        return [tokens | {"count": clicks + others, "clicks": clicks}]
+        """With their counts as they weigh now."""
+        for tokens in (known := self.known_tokens(partition)):
+            others = (tokens["count"] - tokens["clicks"]) * self.weights[1]
+            tokens["clicks"] = tokens["clicks"] * self.weights[0]
+            tokens["count"] = tokens["clicks"] + others
+        return known

@@ -12,9 +12,10 @@ import pyarrow as pa
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.pipelines.features import tokens
 from normdnn_keras.pipelines.history import HOUR
-from normdnn_keras.pipelines.jobs.staging import StagedLog
+from normdnn_keras.pipelines.jobs.parts import StagedBlock, StagedLog
 from normdnn_keras.pipelines.splits import FOLDS, draw, folds
 from normdnn_keras.pipelines.vocabulary import click_statistics
+from normdnn_keras.storage.arrays import Arrays, concatenate
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 4_000_000, 100_000
 _TIMED_ROWS = 300_000
@@ -111,19 +112,19 @@ def _sample(log: StagedLog) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarr
         min(_TIMED_ROWS if log.clock else _SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(columns)))
         / log.splits["train"].rows
     )
-    keys: dict[str, list[np.ndarray]] = {name: [] for name in columns}
-    labels, rows = [], []
-    for _, block in log.blocks():
+    clock = log.clock
+
+    def sampled(block: StagedBlock) -> Arrays:
         chosen = np.flatnonzero((block.split == 0) & (draw(block.row, "sample") < share))
-        labels.append(block.label[chosen])
-        if log.clock and block.time is not None:
-            rows.append(log.clock.period(np.nan_to_num(block.time[chosen], nan=log.clock.origin)))
+        if clock and block.time is not None:
+            group = clock.period(np.nan_to_num(block.time[chosen], nan=clock.origin))
         else:
-            rows.append(folds(block.key[chosen]))
-        for name, found in keys.items():
-            found.append(tokens.row_keys(block.cells[name], name)[chosen])
-    codes = {name: _numbered(np.concatenate(found)) for name, found in keys.items()}
-    return codes, np.concatenate(labels), np.concatenate(rows)
+            group = folds(block.key[chosen])
+        keys = {f"/{name}": tokens.row_keys(block.cells[name], name)[chosen] for name in columns}
+        return keys | {"label": block.label[chosen], "group": group}
+
+    rows = concatenate(log.survey("Sample pairs", sampled, cells=True))
+    return {name: _numbered(rows[f"/{name}"]) for name in columns}, rows["label"], rows["group"]
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:

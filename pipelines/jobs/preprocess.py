@@ -1,44 +1,44 @@
 """Preprocessing: read, analyze, write the transform graph, and encode."""
 
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
-import pyarrow as pa
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Schema
-from normdnn_keras.pipelines.dataset import REPLAY, DataFolder, EncodedData, SplitSummary, Summary
+from normdnn_keras.pipelines.dataset import DataFolder, EncodedData, SplitSummary, Summary
 from normdnn_keras.pipelines.features import CONTEXT, groups
-from normdnn_keras.pipelines.history import HOUR
-from normdnn_keras.pipelines.jobs import counted_rows, repeats, splitting
+from normdnn_keras.pipelines.jobs import counted_rows, splitting
 from normdnn_keras.pipelines.jobs.analysis import Analysis, analyze
 from normdnn_keras.pipelines.jobs.encoding import encode
 from normdnn_keras.pipelines.jobs.graph import write_transform
 from normdnn_keras.pipelines.jobs.histories import build_histories
 from normdnn_keras.pipelines.jobs.joining import check_tables, keep_tables
 from normdnn_keras.pipelines.jobs.pairs import choose_pairs
+from normdnn_keras.pipelines.jobs.parts import StagedLog
 from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.replaying import write_replay
-from normdnn_keras.pipelines.jobs.runner import Runner
-from normdnn_keras.pipelines.jobs.staging import StagedBlock, StagedLog, read
+from normdnn_keras.pipelines.jobs.runner import Runner, discard
+from normdnn_keras.pipelines.jobs.samples import write_profile, write_sample
+from normdnn_keras.pipelines.jobs.staging import read
 from normdnn_keras.pipelines.readers import Source
+from normdnn_keras.pipelines.shards import Index, write_index
 from normdnn_keras.pipelines.side_tables import SideData
-from normdnn_keras.pipelines.splits import SKIPPED, SPLITS, Split, draw
-from normdnn_keras.storage.arrays import concatenate, read_arrays, select, write_arrays
+from normdnn_keras.pipelines.splits import SPLITS, Split
+from normdnn_keras.storage.arrays import read_arrays
+from normdnn_keras.storage.files import write_text
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_ROWS = 1000
 _SMALL_LOG = 500_000
-_PROFILE_ROWS, _PROFILE_CELLS = 50_000, 2_000_000
 _MOST_DIGESTS = 10_000
 
 
@@ -46,15 +46,15 @@ def run_pipeline(
     sources: Mapping[Split, Sequence[Source]],
     data: DataConfig,
     config: PreprocessConfig,
-    folder: Path,
-    rejected: Path,
+    folder: Location,
+    rejected: Location,
     beam_args: Sequence[str] = (),
     earlier: EncodedData | None = None,
     side: SideData = SideData(),  # noqa: B008
 ) -> None:
     """Fills the empty `folder` with what `EncodedData` reads. Malformed rows go to `rejected`."""
     paths = DataFolder(folder.absolute())
-    runner = Runner(tuple(beam_args), paths.folder / "scratch")
+    runner = Runner(tuple(beam_args), paths.folder / f"scratch-{uuid4().hex}")
     runner.scratch.mkdir(parents=True)
     if data.labels in ("real", "rate"):
         config = config.model_copy(update={"click_statistics": False})
@@ -68,13 +68,8 @@ def run_pipeline(
         by = f"by time ({data.time!r})" if log.parts[0].splitter.by_time else "at random"
         logger.info("Read %s%s", sizes, f", split {by}" * (len(sources) < len(SPLITS)))
         if data.histories:
-            end = max(
-                np.nanmax(b.time, initial=-np.inf) for _, b in log.blocks() if b.time is not None
-            )
             before = earlier.tables.absolute() if earlier else None
-            build_histories(
-                log, side.events, paths.tables, before, runner, config.max_vocabulary, end
-            )
+            build_histories(log, side.events, paths.tables, before, config.max_vocabulary, log.end)
         is_small = log.splits["train"].rows <= _SMALL_LOG
         if config.statistics_min_count is None:
             config = config.model_copy(
@@ -89,19 +84,20 @@ def run_pipeline(
         if data.pairs:
             logger.info("Pairing %s", ", ".join(f"{a!r} with {b!r}" for a, b in data.pairs))
         log = replace(log, config=data)
-        analysis = analyze(log, config, runner, earlier)
+        analysis = analyze(log, config, earlier)
         analysis.vocabulary.save(paths.vocabulary)
-        write_transform(analysis, paths.transform, runner.scratch)
-        special = encode(log, analysis, paths.transform, paths.shards, runner)
-        _write_sample(log, paths.sample)
-        _write_profile(log, paths.profile)
+        write_transform(analysis, paths.transform)
+        index, special = encode(log, analysis, paths.transform, paths.shards)
+        write_sample(log, paths.sample)
+        write_profile(log, paths.profile)
     finally:
-        shutil.rmtree(runner.scratch)
+        discard(runner.scratch)
     summary = _summarize(log, analysis, special, rejects)
     summary = summary.model_copy(update={"unknown_keys": unknown_keys})
     if earlier is not None:
-        summary = _with_earlier(summary, analysis, earlier, paths)
-    paths.summary_path.write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+        summary = _with_earlier(summary, analysis, earlier, paths, index)
+    write_index(paths.shards, index)
+    write_text(paths.summary_path, summary.model_dump_json(indent=1))
     logger.info(
         "Encoded %d fields with %s ids",
         len(summary.fields),
@@ -122,10 +118,8 @@ def _checked(
     if config.split != "time":
         return log
     log = splitting.with_clock(log, config, before.clock if before else None)
-    assert log.clock is not None
-    record = earlier.counted if earlier else None
-    skipped, horizon = counted_rows.skip_counted(
-        log, record, paths.counted, log.clock.horizon, strict=False
+    log, skipped = counted_rows.skip_counted(
+        log, earlier.counted.absolute() if earlier else None, paths.counted, strict=False
     )
     if skipped == log.rows_to_split:
         raise NormDNNError(
@@ -133,11 +127,11 @@ def _checked(
         )
     if skipped:
         logger.info("Leaving out %s rows that an earlier run has counted", f"{skipped:,}")
-    return replace(log, clock=log.clock.model_copy(update={"horizon": horizon}))
+    return log
 
 
 def _with_earlier(
-    summary: Summary, analysis: Analysis, earlier: EncodedData, paths: DataFolder
+    summary: Summary, analysis: Analysis, earlier: EncodedData, paths: DataFolder, index: Index
 ) -> Summary:
     """Adds a warm start's replayed rows, if they were sampled and refreshed as the new ones are."""
     old, new = earlier.summary.splits["train"], summary.splits["train"]
@@ -146,56 +140,14 @@ def _with_earlier(
     }
     intervals = {one.clock and one.clock.interval for one in (earlier.summary, summary)}
     if old.negative_rate == new.negative_rate and len(intervals) == 1:
-        weighted = "weight" in read_arrays(next((paths.shards / "train").iterdir()))
-        update["replayed"] = write_replay(
-            earlier,
-            analysis.vocabulary,
-            Schema(summary.fields),
-            new.rows,
-            weighted,
-            paths.shards / REPLAY,
+        weighted = "weight" in read_arrays(paths.shards / min(index, key=index.__getitem__))
+        fields = Schema(summary.fields)
+        replay = write_replay(
+            earlier, analysis.vocabulary, fields, new.rows, weighted, paths.shards
         )
+        update["replayed"] = sum(replay.values())
+        index |= replay
     return summary.model_copy(update=update)
-
-
-def _write_profile(log: StagedLog, path: Path) -> None:
-    """The keys of the cells in a sample of the latest day's rows, which the gate compares."""
-    start = -np.inf
-    if log.clock is not None:
-        start = max(np.nanmax(b.time, initial=start) for _, b in log.blocks() if b.time is not None)
-        start -= max(24 * HOUR, log.clock.interval)
-
-    def order(block: StagedBlock) -> np.ndarray:
-        return block.row if block.time is None else block.time
-
-    def latest(block: StagedBlock) -> np.ndarray:
-        return (block.split != SKIPPED) & ~(order(block) <= start)
-
-    most = min(_PROFILE_ROWS, _PROFILE_CELLS // len(log.config.features))
-    share, parts = most / max(1, sum(latest(block).sum() for _, block in log.blocks())), []
-    for _, block in log.blocks():
-        chosen = np.flatnonzero(latest(block) & (draw(block.row, "sample") < share))
-        cells = (
-            x.take(chosen).dictionary_decode().dictionary_encode() for x in block.cells.values()
-        )
-        keys = np.stack([repeats.cell_keys(x) for x in cells], axis=1)
-        parts.append({"keys": keys, "label": block.label[chosen], "order": order(block)[chosen]})
-    rows = concatenate(parts)
-    write_arrays(path, select(rows, np.argsort(rows["order"], kind="stable")))
-
-
-def _write_sample(log: StagedLog, path: Path) -> None:
-    """The raw cells of the first validation rows, on which an export is checked."""
-    for part in log.parts:
-        block = part.load(log.config)
-        chosen = pa.array(np.flatnonzero(block.split == SPLITS.index("valid"))[:_SAMPLE_ROWS])
-        if len(chosen):
-            cells = {
-                name: column.take(chosen).dictionary_decode()
-                for name, column in block.cells.items()
-            }
-            write_arrays(path, {name: column.dictionary_encode() for name, column in cells.items()})
-            return
 
 
 def _summarize(
@@ -225,7 +177,7 @@ def _summarize(
         sampled_out=rejects.accepted.total() - sum(size.rows for size in log.splits.values()),
         splits={
             split: SplitSummary(
-                **vars(log.splits[split]),
+                **{n: x for n, x in vars(log.splits[split]).items() if n != "first_part"},
                 missing=missing,
                 # A number has no unseen id: its 1 is the lowest bucket.
                 unseen=[

@@ -3,11 +3,13 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.readers import Rejected
+from normdnn_keras.storage.files import move, staging
+from normdnn_keras.storage.paths import Location
 
 logger = logging.getLogger(__name__)
 
@@ -15,12 +17,20 @@ logger = logging.getLogger(__name__)
 class Rejects:
     """Writes malformed rows to a JSON Lines file, which exists only if there are any."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
         self.accepted: Counter[str] = Counter()
         self.rejected: Counter[str] = Counter()
         self._first: dict[str, str] = {}
         path.unlink(missing_ok=True)
+
+    @contextmanager
+    def listing(self) -> Iterator[None]:
+        """Call `add` within this."""
+        with staging(self.path.with_name(f".partial.{self.path.name}")) as self._partial:
+            yield
+            if self.rejected:
+                move(self._partial, self.path)
 
     def add(self, file: str, lines_before: int, accepted: int, rows: Sequence[Rejected]) -> None:
         """Records one block of a file."""
@@ -28,7 +38,7 @@ class Rejects:
         if not rows:
             return
         self.rejected[file] += len(rows)
-        with self.path.open("a") as output:
+        with self._partial.open("a") as output:
             for row in rows:
                 line = lines_before + row.line
                 record = {"file": file, "line": line, "column": row.column, "reason": row.reason}

@@ -1,7 +1,7 @@
 """Telling rows that were delivered twice from rows that are alike by chance."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from normdnn_keras.pipelines.features import tokens
 from normdnn_keras.pipelines.features.cells import are_missing
 from normdnn_keras.pipelines.splits import draw
-from normdnn_keras.storage.arrays import Arrays, concatenate, select
+from normdnn_keras.storage.arrays import Arrays, select
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _CHANCE = 0.05
@@ -51,17 +51,17 @@ def is_rare(rarity: np.ndarray, total: int) -> np.ndarray:
     return rarity < math.log(_CHANCE / max(total, 1))
 
 
-def repeated_share(parts: Iterable[Arrays], total: int) -> float:
-    """The share of the rows that repeat another.
+def sample(content: np.ndarray, label: np.ndarray, rarity: np.ndarray, total: int) -> Arrays:
+    """Some rows of a log of `total`, each with all its twins."""
+    rows = {"content": content, "label": label, "rarity": rarity}
+    return select(rows, draw(content, "sample") * total < _SAMPLE_ROWS)
+
+
+def repeated_share(rows: Arrays, total: int) -> float:
+    """The share of a `sample`'s rows that repeat another.
 
     Rare rows that are alike by chance still often differ in their labels, and repeats never do.
     """
-    kept = ("content", "label", "rarity")
-    sampled = (
-        select({n: x[n] for n in kept}, draw(x["content"], "sample") * total < _SAMPLE_ROWS)
-        for x in parts
-    )
-    rows = concatenate(list(sampled))
     count, rows = len(rows["label"]), select(rows, is_rare(rows["rarity"], total))
     order = np.argsort(rows["content"])
     is_twin, differs = np.diff(rows["content"][order]) == 0, np.diff(rows["label"][order]) != 0

@@ -1,16 +1,16 @@
 """A sample of the earlier runs' rows, which a warm start trains on again."""
 
-from pathlib import Path
-
 import numpy as np
 
 from normdnn_keras.fields import MATRICES, Schema
 from normdnn_keras.pipelines.dataset import FEWEST_REPEATED, EncodedData
 from normdnn_keras.pipelines.features import token_fields
 from normdnn_keras.pipelines.ragged import packed
+from normdnn_keras.pipelines.shards import REPLAY, Index
 from normdnn_keras.pipelines.splits import draw
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, Vocabulary
 from normdnn_keras.storage.arrays import Arrays, select, write_arrays
+from normdnn_keras.storage.paths import Location
 
 
 def write_replay(
@@ -19,14 +19,14 @@ def write_replay(
     fields: Schema,
     rows: int,
     weighted: bool,
-    folder: Path,
-) -> int:
+    shards: Location,
+) -> Index:
     """Writes as many rows as the new log has, or more of a small one, under this run's ids."""
     past = earlier.everything(max(rows, FEWEST_REPEATED))
     ids = Vocabulary.load(earlier.vocabulary).ids_in(vocabulary)
     new_ids = dict(zip(token_fields(earlier.summary.data), ids, strict=False))
-    folder.mkdir()
-    done = 0
+    (shards / REPLAY).mkdir()
+    done, index = 0, {}
     for number, window in enumerate(past.shuffled(len(vocabulary.key))):
         count = len(window["label"])
         shard: Arrays = {
@@ -45,9 +45,10 @@ def write_replay(
         if weighted:
             shard["weight"] = window.get("weight", np.ones(count, np.float32))
         shard["order"] = draw(shard["row"], "order")
+        index[name := f"{REPLAY}/{number:06d}.arrow"] = count
         write_arrays(
-            folder / f"{number:06d}.arrow",
+            shards / name,
             packed(select(shard, np.argsort(shard["order"])), fields),
         )
         done += count
-    return done
+    return index

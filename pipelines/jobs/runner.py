@@ -1,95 +1,134 @@
-"""Running a Beam job and getting its small result back, on any runner."""
+"""Running a function on tasks as a Beam job, whose workers share only a folder with the driver.
+
+The function, the tasks and their results all pass through that folder. The pipeline's graph holds
+only the tasks' numbers. A task may run twice, even at once, so it has to write each file whole and
+with the same contents each time.
+"""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import apache_beam as beam
+import cloudpickle
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, PortableOptions, StandardOptions
 
 from normdnn_keras.errors import NormDNNError
-from normdnn_keras.pipelines.jobs.beam_options import LOCAL, pipeline_options
+from normdnn_keras.pipelines.jobs.beam_options import DASK, LOCAL, pipeline_options
+from normdnn_keras.storage.faults import retried
+from normdnn_keras.storage.files import read_range, remove, replacing, write_bytes
+from normdnn_keras.storage.paths import Location, locate
+from normdnn_keras.threads import overlapped
 
+T = TypeVar("T")
+R = TypeVar("R")
 
-class Spread(beam.PTransform):
-    """Deals a few large tasks out to the workers in turn."""
-
-    def __init__(self, tasks: Iterable[Any]) -> None:
-        super().__init__()
-        self._tasks = list(enumerate(tasks))
-
-    def expand(self, begin: Any) -> Any:
-        return (
-            begin
-            | beam.Create(self._tasks, reshuffle=False)
-            | beam.GroupByKey()
-            | beam.FlatMapTuple(lambda _, tasks: tasks)
-        )
+_FEW_TASKS = 64
+_loading = Lock()
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs jobs whose workers share `scratch`, a folder, and nothing else with the driver."""
+    """Runs jobs by Beam's `arguments`. The workers have to reach `scratch`."""
 
     arguments: tuple[str, ...]
-    scratch: Path
+    scratch: Location
 
-    def map(self, name: str, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        """The function's result for each task, in order.
+    @cached_property
+    def _kind(self) -> str:
+        return pipeline_options(self.arguments).view_as(StandardOptions).runner
+
+    def survey(self, name: str, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+        """As `map`, for light work, which is only worth a job if a cluster has much of it."""
+        if len(tasks) <= _FEW_TASKS or self._kind == LOCAL:
+            return overlapped(function, tasks)
+        return self.map(name, function, tasks)
+
+    def map(self, name: str, function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+        """The function's result for each task, in order. A worker loads the function once.
 
         A fault in the user's data or disk is raised here as itself, where a runner would retry
         it and bury its message in a worker's traceback.
         """
-        results = self.scratch / f"{uuid4().hex}.pickle"
+        job = self.scratch / uuid4().hex
+        job.mkdir(parents=True)
+        try:
+            write_bytes(job / "function", cloudpickle.dumps(function))
+            spans = []
+            with replacing(job / "tasks") as path, path.open("wb") as file:
+                for number, task in enumerate(tasks):
+                    start = file.tell()
+                    pickle.dump(task, file, pickle.HIGHEST_PROTOCOL)
+                    spans.append((number, (start, file.tell())))
+            self._run(name, job, spans)
+            return overlapped(lambda number: self._result(job / str(number)), range(len(tasks)))
+        finally:
+            _function.cache_clear()
+            discard(job)
+
+    def _run(self, name: str, job: Location, spans: list[tuple[int, tuple[int, int]]]) -> None:
         options = pipeline_options(self.arguments)
-        with _explained(options), beam.Pipeline(options=options) as pipeline:
-            _ = (
-                pipeline
-                | f"{name}/Spread" >> Spread(enumerate(tasks))
-                | name >> beam.Map(_attempt, function, _version())
-                | f"{name}/Gather" >> beam.combiners.ToDict()
-                | f"{name}/Report" >> beam.Map(_dump, results)
-            )
-        if not results.exists():
+        pipeline = beam.Pipeline(options=options)
+        tasks = pipeline | f"{name}/Tasks" >> beam.Create(spans, reshuffle=False)
+        if self._kind != DASK:
+            # Deals them out to the workers in turn. Dask takes each as a task of its own.
+            tasks |= f"{name}/Spread" >> beam.GroupByKey()
+            tasks |= f"{name}/Each" >> beam.MapTuple(lambda number, own: (number, next(iter(own))))
+        _ = tasks | name >> beam.Map(_attempt, str(job), _version())
+        with _explained(options):
+            result = pipeline.run()
+            try:
+                result.wait_until_finish()
+            finally:
+                if self._kind == DASK:
+                    result.client.close()
+
+    def _result(self, path: Location) -> Any:
+        try:
+            outcome = pickle.loads(read_range(path))
+        except FileNotFoundError:
             raise NormDNNError(
-                f"The workers do not see {self.scratch}. Put the output on a file system "
-                "that they share with this machine, at the same path."
-            )
-        outcomes = pickle.loads(results.read_bytes())
-        ordered = [outcomes[index] for index in range(len(tasks))]
-        for outcome in ordered:
-            if isinstance(outcome, Exception):
-                raise outcome
-        return ordered
+                f"The workers do not see {self.scratch}. Put the output in an object store, or on "
+                "a file system that they share with this machine, at the same path."
+            ) from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+def discard(folder: Location) -> None:
+    """Deletes scratch files, among which a task's second attempt may still be writing."""
+    for _ in range(3):
+        with suppress(OSError):
+            return remove(folder)
+    return remove(folder)
 
 
 @contextmanager
 def _explained(options: PipelineOptions) -> Iterator[None]:
     """Names the usual causes when a job server or its workers fail."""
-    is_local = options.view_as(StandardOptions).runner == LOCAL
     try:
         yield
-    except (grpc.FutureTimeoutError, grpc.RpcError) as error:
-        if is_local:
+    except Exception as error:
+        if options.view_as(StandardOptions).runner == LOCAL:
             raise
-        endpoint = options.view_as(PortableOptions).job_endpoint or "its address"
-        raise NormDNNError(
-            f"Beam's job server does not answer at {endpoint}. Is it running?"
-        ) from error
-    except RuntimeError as error:
-        if is_local:
-            raise
+        if isinstance(error, grpc.FutureTimeoutError | grpc.RpcError):
+            endpoint = options.view_as(PortableOptions).job_endpoint or "its address"
+            raise NormDNNError(
+                f"Beam's job server does not answer at {endpoint}. Is it running?"
+            ) from error
         cause = str(error).strip().rpartition("\n")[2]
         raise NormDNNError(
-            f"The Beam job failed: {cause}\nEvery worker needs this version of normdnn-keras, "
-            "and has to reach the input. --debug shows the runner's own report."
+            f"The Beam job failed: {cause}\nThe cluster has to be running. Every worker needs this "
+            "version of normdnn-keras, and has to reach the input and the output. --debug shows "
+            "the runner's own report."
         ) from error
 
 
@@ -98,20 +137,33 @@ def _version() -> str:
     return version("normdnn-keras")
 
 
-def _attempt(numbered: Any, function: Callable[[Any], Any], driver_version: str) -> Any:
-    index, task = numbered
-    try:
+@lru_cache(maxsize=2)
+def _function(job: Location) -> Callable[[Any], Any]:
+    return pickle.loads(read_range(job / "function"))
+
+
+def _attempt(task: tuple[int, tuple[int, int]], folder: str, driver_version: str) -> int:
+    """Leaves the task's result or error, unless an attempt already has or the job is over."""
+    (number, span), job = task, locate(folder)
+
+    def is_wanted() -> bool:
+        return (job / "tasks").is_file() and not (job / str(number)).is_file()
+
+    def run() -> Any:
         if _version() != driver_version:
             raise NormDNNError(
                 f"A worker has normdnn-keras {_version()}, and this machine {driver_version}. "
                 "Install the same version on both."
             )
-        return index, function(task)
-    except (NormDNNError, OSError) as error:
-        return index, error
+        with _loading:
+            function = _function(job)
+        return function(pickle.loads(read_range(job / "tasks", *span)))
 
-
-def _dump(outcomes: dict[int, Any], path: Path) -> None:
-    # A worker without the folder leaves no file, which tells the driver so.
-    if path.parent.is_dir():
-        path.write_bytes(pickle.dumps(outcomes))
+    if is_wanted():
+        try:
+            outcome = retried(run)
+        except (NormDNNError, OSError) as error:
+            outcome = error
+        if is_wanted():
+            write_bytes(job / str(number), pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL))
+    return number

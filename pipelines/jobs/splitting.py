@@ -10,7 +10,7 @@ import numpy as np
 from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.history import FEWEST_PERIODS, HOUR, Clock
-from normdnn_keras.pipelines.jobs.staging import Part, SplitSize, StagedLog
+from normdnn_keras.pipelines.jobs.parts import SplitSize, StagedBlock, StagedLog
 from normdnn_keras.pipelines.splits import (
     SAMPLED_OUT,
     SKIPPED,
@@ -29,20 +29,27 @@ def with_clock(log: StagedLog, config: PreprocessConfig, earlier: Clock | None) 
 
     A log that has no earlier history and is short gets shorter periods, or no row would see any.
     """
-    low, high = np.nanquantile(_sample_times(log), [0.01, 0.99])
+    low, high = np.nanquantile(sample_times(log), [0.01, 0.99])
     interval = config.refresh_hours * HOUR
     # One event in the far future would make all others look old.
     log = replace(log, parts=[replace(p, latest=2 * high - low + interval) for p in log.parts])
-    first = min(np.nanmin(b.time, initial=np.inf) for _, b in log.blocks() if b.time is not None)
+    spans = np.array(log.survey("Span times", _span))
+    first, end = spans[:, 0].min(), spans[:, 1].max()
     if earlier is None and 0 < high - low < 0.95 * FEWEST_PERIODS * interval:
         interval /= math.ceil(0.95 * FEWEST_PERIODS * interval / (high - low))
     origin = first // (unit := min(interval, HOUR)) * unit
     return replace(
         log,
+        end=float(end),
         clock=(earlier or Clock(origin=0, interval=1)).model_copy(
             update={"origin": float(origin), "interval": float(interval)}
         ),
     )
+
+
+def _span(block: StagedBlock) -> tuple[float, float]:
+    assert block.time is not None
+    return np.nanmin(block.time, initial=np.inf), np.nanmax(block.time, initial=-np.inf)
 
 
 def split(log: StagedLog, config: PreprocessConfig, given: Collection[Split]) -> StagedLog:
@@ -55,12 +62,10 @@ def split(log: StagedLog, config: PreprocessConfig, given: Collection[Split]) ->
     by_time = data.time is not None and config.split != "random"
     bounds = 1 - valid - test, 1 - test
     if by_time:
-        bounds = time_bounds(
-            valid, test, _sample_times(log), log.clock.interval if log.clock else 0
-        )
+        bounds = time_bounds(valid, test, sample_times(log), log.clock.interval if log.clock else 0)
     cut = Splitter(bounds, config.split_seed, by_time, config.keep_negatives)
     parts = [replace(part, splitter=cut) for part in log.parts]
-    sizes = _sizes(parts, data, by_time)
+    sizes = _sizes(replace(log, parts=parts), by_time)
     for name, size in sizes.items():
         if name == "train":
             rate = data.negative_rate * config.keep_negatives
@@ -83,25 +88,29 @@ def _held_out_rate(split: Split, size: SplitSize, training: SplitSize, data: Dat
     return rate
 
 
-def _sample_times(log: StagedLog) -> np.ndarray:
-    blocks = (
-        (b.time, in_sample(b.row, log.rows_to_split) & (b.split != SKIPPED))
-        for _, b in log.blocks()
-    )
-    times = np.concatenate([own[chosen] for own, chosen in blocks if own is not None])
+def sample_times(log: StagedLog) -> np.ndarray:
+    """Those of some rows that no earlier run has counted."""
+    total = log.rows_to_split
+
+    def sampled(block: StagedBlock) -> np.ndarray:
+        assert block.time is not None
+        return block.time[in_sample(block.row, total) & (block.split != SKIPPED)]
+
+    times = np.concatenate(log.survey("Sample times", sampled))
     if np.isnan(times).all():
         raise NormDNNError(f"The column {log.config.time!r} holds no times to split by.")
     return times
 
 
-def _sizes(parts: list[Part], config: DataConfig, by_time: bool) -> dict[Split, SplitSize]:
+def _sizes(log: StagedLog, by_time: bool) -> dict[Split, SplitSize]:
     """Counts each split, and refuses one that cannot train or validate a model."""
-    rows, sums, weights = np.zeros((3, SKIPPED + 1))
-    for part in parts:
-        block = part.load(config)
-        rows += np.bincount(block.split, minlength=len(rows))
-        sums += np.bincount(block.split, block.label, len(rows))
-        weights += np.bincount(block.split, block.weight, len(rows))
+
+    def totals(block: StagedBlock) -> list[np.ndarray]:
+        return [np.bincount(block.split, x, SKIPPED + 1) for x in (None, block.label, block.weight)]
+
+    config = log.config
+    by_part = np.array(log.survey("Size splits", totals, parts=log.parts))
+    (rows, sums, weights), first = by_part.sum(axis=0), (by_part[:, 0] > 0).argmax(axis=0)
     means, mean_weights = (total / np.maximum(rows, 1) for total in (sums, weights))
     if ((rows > 0) & (weights == 0))[:SAMPLED_OUT].any():
         raise NormDNNError(f"In one of the splits, every weight in {config.weight!r} is 0.")
@@ -120,6 +129,6 @@ def _sizes(parts: list[Part], config: DataConfig, by_time: bool) -> dict[Split, 
                 "data.positive, or give more rows."
             )
     return {
-        split: SplitSize(int(rows[i]), float(means[i]), float(mean_weights[i]))
+        split: SplitSize(int(rows[i]), float(means[i]), float(mean_weights[i]), int(first[i]))
         for i, split in enumerate(SPLITS)
     }

@@ -1,15 +1,11 @@
-"""The reading job: every file is parsed once, into parts of dictionary-encoded Arrow columns.
+"""The reading job: every file is parsed once, into parts. Small files share a task and a part."""
 
-The later jobs work on each part's distinct cells, and they run in parallel even where the log is
-one compressed file. Knowing each part's length also gives every row its number in the log.
-"""
-
-import math
 import pickle
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,135 +13,44 @@ import pyarrow as pa
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines import readers
-from normdnn_keras.pipelines.features import cells as cell_arrays
-from normdnn_keras.pipelines.history import Clock
 from normdnn_keras.pipelines.jobs import repeats
+from normdnn_keras.pipelines.jobs.parts import Part, StagedLog
 from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.runner import Runner
+from normdnn_keras.pipelines.readers.base import BLOCK_BYTES, BLOCK_ROWS
+from normdnn_keras.pipelines.readers.sources import File
 from normdnn_keras.pipelines.side_tables import SideTable, path_of
-from normdnn_keras.pipelines.splits import (
-    SKIPPED,
-    SPLITS,
-    Split,
-    Splitter,
-)
-from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
+from normdnn_keras.pipelines.splits import Split
+from normdnn_keras.storage.arrays import concatenate, write_arrays
+from normdnn_keras.storage.files import read_range, write_bytes
+from normdnn_keras.storage.paths import Location
 
-_UNSPLIT = Splitter((1, 1))
 _FEWEST_ROWS = 20
 """Smaller files may be alike by chance."""
 _MOST_EVENTS = 2**23
 """What the built histories of one part may hold."""
+_USUAL_COMPRESSION, _FEWEST_TASKS = 5, 16
+_LEAST_BYTES = BLOCK_BYTES // 256
+"""Reading a smaller file takes about as long."""
 
 
-@dataclass(frozen=True)
-class StagedBlock:
-    """A part's rows. `row` numbers them within the log, and `split` indexes `SPLITS`.
+class _Piece(NamedTuple):
+    """`source` numbers its source among all."""
 
-    Repeated rows share their `key`, which decides the split and the fold. `more` holds the further
-    labels and the position.
-    """
-
-    cells: dict[str, pa.DictionaryArray]
-    row: np.ndarray
-    key: np.ndarray
-    split: np.ndarray
-    label: np.ndarray
-    content: np.ndarray
-    rarity: np.ndarray
-    weight: np.ndarray | None = None
-    time: np.ndarray | None = None
-    group: pa.DictionaryArray | None = None
-    more: Arrays = field(default_factory=dict)
-
-    def between(self, start: int, stop: int) -> "StagedBlock":
-        if stop - start >= len(self.row):
-            return self
-        rows = np.arange(start, min(stop, len(self.row)))
-        own = {n: x.take(rows) for n, x in vars(self).items() if hasattr(x, "take")}
-        cells = {name: cell_arrays.taken(x, rows) for name, x in self.cells.items()}
-        return StagedBlock(cells, more=select(self.more, rows), **own)
+    source: int
+    piece: readers.Piece
 
 
-@dataclass(frozen=True)
-class Part:
-    """A staged file. Its rows all belong to `split`, or else `splitter` deals them out.
+class _Staged(NamedTuple):
+    """What became of one block. Its part also holds its `rejected` rows, at that place."""
 
-    Attributes:
-        repeats_among: If the log repeats rows, its size.
-        latest: A time past this is a mistake, and counts as missing.
-    """
-
-    path: Path
-    first_row: int
-    split: Split | None
-    splitter: Splitter = _UNSPLIT
-    repeats_among: int = 0
-    latest: float = math.inf
-
-    def load(self, config: DataConfig) -> StagedBlock:
-        arrays = read_arrays(self.path)
-        cells = {}
-        for i, column in enumerate(config.features):
-            if str(i) in arrays:
-                cells[column.name] = arrays.pop(str(i))
-            elif self.added(column.name).exists():
-                cells[column.name] = read_arrays(self.added(column.name))["cells"]
-        more = {n: arrays.pop(n) for n in list(arrays) if n == "position" or "/" in n}
-        rows = self.first_row + np.arange(len(arrays["label"]))
-        keys = np.where(self.once(arrays["rarity"]), arrays["content"], rows)
-        if "time" in arrays:
-            arrays["time"] = np.where(arrays["time"] <= self.latest, arrays["time"], np.nan)
-        if self.split is None:
-            split = self.splitter(keys, arrays["label"], arrays.get("time"))
-        else:
-            split = np.full(len(rows), SPLITS.index(self.split), np.int8)
-        if (skipped := self.path.with_suffix(".skipped.npy")).exists():
-            split[np.load(skipped)] = SKIPPED
-        return StagedBlock(cells, rows, keys, split, more=more, **arrays)
-
-    def added(self, column: str) -> Path:
-        """The file of a column that a later job makes."""
-        return self.path.with_suffix(f".{path_of(Path(), column).stem}")
-
-    def once(self, rarity: np.ndarray) -> np.ndarray:
-        """Whether each row's twins are repeats of it."""
-        return repeats.is_rare(rarity, self.repeats_among) & bool(self.repeats_among)
-
-
-@dataclass(frozen=True)
-class SplitSize:
-    rows: int
-    mean_label: float
-    mean_weight: float
-    negative_rate: float = 1.0
-
-
-@dataclass(frozen=True)
-class StagedLog:
-    """Every accepted row of the input, in order.
-
-    Attributes:
-        digests: A key of each source's rows, whatever its name and format.
-        repeated: The share of the rows to split that repeat another.
-        clock: For a log with event times, its periods.
-    """
-
-    config: DataConfig
-    parts: list[Part]
-    rows_to_split: int
-    digests: list[tuple[Split, str, str]]
-    repeated: float
-    clock: Clock | None = None
-    splits: dict[Split, SplitSize] = field(default_factory=dict)
-
-    def without_parts(self) -> "StagedLog":
-        """What every worker needs."""
-        return replace(self, parts=[], digests=[])
-
-    def blocks(self) -> Iterator[tuple[Part, StagedBlock]]:
-        """The parts that were not given as a held-out split."""
-        return ((part, part.load(self.config)) for part in self.parts if part.split is None)
+    source: int
+    part: Location
+    accepted: int
+    lines: int
+    skipped_lines: int
+    digest: int
+    rejected: int | None
 
 
 def read(
@@ -153,67 +58,150 @@ def read(
     data: DataConfig,
     runner: Runner,
     rejects: Rejects,
-    tables: Path,
+    tables: Location,
 ) -> StagedLog:
     """Reads the sources, and joins the `tables`. Those under `train` are still to be split."""
-    plans = [
-        (split, source, readers.plan(source, data))
-        for split in sources
-        for source in sources[split]
-    ]
-    pieces = [piece for _, _, planned in plans for piece in planned]
-    tasks = [(runner.scratch / f"{number:06d}", piece) for number, piece in enumerate(pieces)]
-    results = iter(runner.map("Read", partial(_stage_piece, config=data, tables=tables), tasks))
+    listed = [(split, source) for split in sources for source in sources[split]]
+    plans = runner.survey("Plan", partial(_plan, data), [source for _, source in listed])
+    tasks = _bundles([(split, *plan) for (split, _), plan in zip(listed, plans, strict=True)])
+    staged = runner.map("Read", _Job(data, runner.scratch, tables), list(enumerate(tasks)))
 
-    parts, digests, rows = [], [], dict.fromkeys(sources, 0)
-    for split, source, planned in plans:
-        line, digest, before = 0, 0, rows[split]
-        for piece in planned:
-            line += piece.skipped_lines
-            for path, accepted, lines, own in next(results):
-                rejects.add(
-                    source.name, line, accepted, pickle.loads(path.with_suffix(".bad").read_bytes())
+    parts: dict[Location, Part] = {}
+    rows, lines, digests = dict.fromkeys(sources, 0), [0] * len(listed), defaultdict[int, int](int)
+    with rejects.listing():
+        for block in (block for own in staged for block in own):
+            split, source = listed[number := block.source]
+            lines[number] += block.skipped_lines
+            rejected = []
+            if block.rejected is not None:
+                rejected = pickle.loads(read_range(block.part.with_suffix(f".bad{block.rejected}")))
+            rejects.add(source.name, lines[number], block.accepted, rejected)
+            if block.accepted and block.part not in parts:
+                parts[block.part] = Part(
+                    block.part, rows[split], None if split == "train" else split
                 )
-                if accepted:
-                    parts.append(Part(path, rows[split], None if split == "train" else split))
-                rows[split] += accepted
-                line, digest = line + lines, (digest + own) % 2**64
-        if rows[split] - before >= _FEWEST_ROWS:
-            digests.append((split, source.name, f"{digest:016x}"))
+            rows[split] += block.accepted
+            lines[number] += block.lines
+            digests[number] += block.digest
     rejects.check(data.max_bad_share)
     for split in sources:
         if not rows[split]:
             raise NormDNNError(
                 f"{', '.join(source.name for source in sources[split])} holds no rows."
             )
-    own_parts = (read_arrays(part.path) for part in parts if part.split is None)
-    if repeated := repeats.repeated_share(own_parts, rows["train"]):
-        parts = [replace(part, repeats_among=rows["train"]) for part in parts]
-    return StagedLog(data, parts, rows["train"], digests, repeated)
+    keys = [
+        (split, source.name, f"{digests[number] % 2**64:016x}")
+        for number, (split, source) in enumerate(listed)
+        if rejects.accepted[source.name] >= _FEWEST_ROWS
+    ]
+    return _with_repeats(StagedLog(data, runner, list(parts.values()), rows["train"], keys, 0))
 
 
-def _stage_piece(
-    task: tuple[Path, readers.Piece], config: DataConfig, tables: Path
-) -> list[tuple[Path, int, int, int]]:
-    """Each block's file, accepted rows, lines and digest."""
-    stem, piece = task
-    staged, places = [], {column.name: str(i) for i, column in enumerate(config.features)}
-    events = sum(history.length for history in config.histories)
-    piece = replace(piece, block_rows=min(piece.block_rows, _MOST_EVENTS // max(events, 1)))
-    for number, block in enumerate(readers.read(piece, config)):
-        path = stem.with_name(f"{stem.name}-{number:06d}.arrow")
+def _with_repeats(log: StagedLog) -> StagedLog:
+    total = log.rows_to_split
+    sample = log.survey(
+        "Find repeats",
+        lambda block: repeats.sample(block.content, block.label, block.rarity, total),
+    )
+    if not (share := repeats.repeated_share(concatenate(sample), total)):
+        return log
+    return replace(log, parts=[replace(p, repeats_among=total) for p in log.parts], repeated=share)
+
+
+def _plan(data: DataConfig, source: readers.Source) -> tuple[list[readers.Piece], int]:
+    """A source's pieces, and about as many bytes as a text file of each would have."""
+    pieces = readers.plan(source, data)
+    if not isinstance(source, File):
+        size = source.table.nbytes
+    elif len(pieces) == 1 and (source.compression() or pieces[0].layout.types):
+        size = source.stat()[0] * _USUAL_COMPRESSION
+    else:
+        size = source.stat()[0]
+    return pieces, max(size, _LEAST_BYTES) if len(pieces) == 1 else BLOCK_BYTES
+
+
+def _bundles(plans: Sequence[tuple[Split, list[readers.Piece], int]]) -> list[list[_Piece]]:
+    """Consecutive pieces of one split, up to about a block's size or a share of a small log."""
+    most = min(BLOCK_BYTES, sum(len(pieces) * size for _, pieces, size in plans) // _FEWEST_TASKS)
+    bundles: list[list[_Piece]] = []
+    last, room = None, 0
+    for number, (split, pieces, size) in enumerate(plans):
+        for piece in pieces:
+            if split != last or size > room:
+                bundles.append([])
+                last, room = split, most
+            bundles[-1].append(_Piece(number, piece))
+            room -= size
+    return bundles
+
+
+@dataclass(frozen=True)
+class _Job:
+    config: DataConfig
+    scratch: Location
+    folder: Location
+
+    @cached_property
+    def _tables(self) -> list[SideTable]:
+        return [SideTable.load(path_of(self.folder, join.name)) for join in self.config.joins]
+
+    def __call__(self, task: tuple[int, list[_Piece]]) -> list[_Staged]:
+        number, pieces = task
+        return [
+            staged
+            for place, blocks in enumerate(self._gathered(pieces))
+            for staged in self._write(self.scratch / f"{number:06d}-{place:06d}.arrow", blocks)
+        ]
+
+    def _gathered(self, pieces: list[_Piece]) -> Iterator[list[tuple[int, int, readers.Block]]]:
+        """Each part's blocks, with their sources and the lines that are skipped before them."""
+        events = sum(history.length for history in self.config.histories)
+        most = min(BLOCK_ROWS, _MOST_EVENTS // max(events, 1))
+        held, rows = list[tuple[int, int, readers.Block]](), 0
+        for source, piece in pieces:
+            skipped = piece.skipped_lines
+            piece = replace(piece, block_rows=min(piece.block_rows, most))
+            for block in readers.read(piece, self.config):
+                if held and rows + block.features.num_rows > most:
+                    yield held
+                    held, rows = [], 0
+                held.append((source, skipped, block))
+                rows, skipped = rows + block.features.num_rows, 0
+                if len(pieces) == 1:
+                    yield held
+                    held, rows = [], 0
+        if held:
+            yield held
+
+    def _write(
+        self, path: Location, held: list[tuple[int, int, readers.Block]]
+    ) -> Iterator[_Staged]:
+        blocks, config = [block for _, _, block in held], self.config
         cells = {
-            name: block.features[name].dictionary_encode() for name in block.features.column_names
+            name: _joined([block.features[name] for block in blocks]).dictionary_encode()
+            for name in blocks[0].features.column_names
         }
-        arrays = repeats.identify(cells, block.time) | block.more
-        for join in config.joins:
-            cells |= SideTable.load(path_of(tables, join.name)).joined(cells[join.key])
-        arrays |= {places[name]: x for name, x in cells.items()}
+        arrays = concatenate([block.more for block in blocks])
         for name in ("label", "weight", "time", "group"):
-            if (array := getattr(block, name)) is not None:
-                arrays[name] = array
+            if getattr(blocks[0], name) is not None:
+                arrays[name] = _joined([getattr(block, name) for block in blocks])
+        arrays |= repeats.identify(cells, arrays.get("time"))
+        for join, table in zip(config.joins, self._tables, strict=True):
+            cells |= table.joined(cells[join.key])
+        places = {column.name: str(i) for i, column in enumerate(config.features)}
+        write_arrays(path.with_suffix(".cells"), {places[name]: x for name, x in cells.items()})
         write_arrays(path, arrays)
-        path.with_suffix(".bad").write_bytes(pickle.dumps(block.rejected))
-        digest = repeats.mixed(arrays["content"], arrays["label"].astype(np.float64)).sum()
-        staged.append((path, block.features.num_rows, block.lines, int(digest)))
-    return staged
+
+        keys, start = repeats.mixed(arrays["content"], arrays["label"].astype(np.float64)), 0
+        for place, (source, skipped, block) in enumerate(held):
+            if block.rejected:
+                write_bytes(path.with_suffix(f".bad{place}"), pickle.dumps(block.rejected))
+            own, start = keys[start : start + len(block.features)], start + len(block.features)
+            rejected = place if block.rejected else None
+            yield _Staged(source, path, len(own), block.lines, skipped, int(own.sum()), rejected)
+
+
+def _joined(arrays: list[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.concatenate(arrays) if isinstance(arrays[0], np.ndarray) else pa.concat_arrays(arrays)

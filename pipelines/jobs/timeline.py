@@ -1,75 +1,60 @@
 """The analysis jobs of a log with event times: every token's history, at every period's start.
 
 Each part sums its events by token and period. Each partition of the keys then replays its tokens'
-periods in order, and leaves for every such entry what was known before it. So no worker holds all
-the tokens, and no row is ever sorted or moved.
+periods in order, and sends back for every such entry what was known before it. So no worker holds
+all the tokens, and no row is ever sorted or moved.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from normdnn_keras.config import PreprocessConfig
+from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.pipelines import features, history
+from normdnn_keras.pipelines.dataset import tasks_of
 from normdnn_keras.pipelines.features import tokens
 from normdnn_keras.pipelines.history import Clock
-from normdnn_keras.pipelines.jobs.counting import Counted, write_entries
-from normdnn_keras.pipelines.jobs.merging import earlier_tokens, partition_of
-from normdnn_keras.pipelines.jobs.runner import Runner
-from normdnn_keras.pipelines.jobs.staging import Part, StagedLog
+from normdnn_keras.pipelines.jobs.counting import Observed
+from normdnn_keras.pipelines.jobs.exchange import Exchange, Slices, partition_of, receive
+from normdnn_keras.pipelines.jobs.merging import NAMING, PARTS_PER_PARTITION, Merging
+from normdnn_keras.pipelines.jobs.parts import Part, StagedLog
 from normdnn_keras.pipelines.splits import SKIPPED, in_sample
-from normdnn_keras.pipelines.vocabulary import UNSEEN_ID, commonest
+from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, select, write_arrays
+from normdnn_keras.storage.paths import Location
 
-_NAMING = ("field", "key", "alias")
-_PARTS_PER_PARTITION = 2
 _DAY = 24 * history.HOUR
+_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """What each row of the log could have known.
-
-    Attributes:
-        parts: For each part, where its entries start and end in each partition's file.
-        periods: The start of each period that has events, beside the `overall` history before it.
-    """
+    """What each row of the log could have known: for each part, its entries' statistics."""
 
     clock: Clock
-    parts: dict[Path, list[tuple[Path, int, int]]]
-    periods: Arrays
+    parts: dict[Location, Slices]
 
-    def statistics(
-        self, part: Part, config: PreprocessConfig, least: np.ndarray
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The statistics of a part's entries, and each field's entry for each row.
 
-        A row without a time has the last entry, which is all zeros.
+def known_to(part: Part, slices: Slices, least: np.ndarray) -> tuple[np.ndarray, Arrays]:
+    """The statistics of a part's entries, and each field's entry for each row.
 
-        Args:
-            least: For each field, the count that its served tokens exceed.
-        """
-        own = read_arrays(part.path.with_suffix(".counts"))
-        slices = self.parts[part.path]
-        before = concatenate([select(read_arrays(path), slice(*ends)) for path, *ends in slices])
-        now = self.clock.start(own["last"])
-        overall = select(self.periods, np.searchsorted(self.periods["start"], now))
-        table = history.statistics(before, now, overall, config, least[own["field"]])
-        table = np.pad(table.astype(np.float16), [(0, 1), (0, 0)])
-        return table, read_arrays(part.path.with_suffix(".entries"))
+    A row without a time has the last entry, which is all zeros.
+
+    Args:
+        least: For each field, the count that its served tokens exceed.
+    """
+    own = receive(slices)
+    table = np.pad(own["statistics"], [(0, 1), (0, 0)])
+    table[:-1][own["count"] <= least[own["field"]]] = 0
+    return table, read_arrays(part.path.with_suffix(".entries"))
 
 
 def replay(
-    log: StagedLog,
-    config: PreprocessConfig,
-    runner: Runner,
-    earlier: Path | None,
-    *,
-    is_run: bool = True,
-) -> tuple[Arrays, list[Counted], Timeline]:
+    log: StagedLog, config: PreprocessConfig, earlier: Location | None, *, is_run: bool = True
+) -> tuple[Arrays, Sequence[Observed], Timeline]:
     """Each token's final history, for `Vocabulary.of`, the parts' observations, and the timeline.
 
     Args:
@@ -77,44 +62,37 @@ def replay(
         is_run: If false, tokens keep their ids and their ages, as a refresh needs.
     """
     assert log.clock is not None
-    parts = [part for part in log.parts if part.split is None]
-    partitions = -(-len(parts) // _PARTS_PER_PARTITION)
-    count = partial(_count, log=log.without_parts(), partitions=partitions)
-    counted = runner.map("Count", count, parts)
+    parts, runner = log.own_parts, log.runner
+    exchange = Exchange(runner.scratch / "counts", -(-len(parts) // PARTS_PER_PARTITION))
+    count = partial(_count, log=log.without_parts(), exchange=exchange)
+    sent, observed, totals = zip(*runner.map("Count", count, list(enumerate(parts))), strict=True)
 
-    overall = {name: np.array(x) for name, x in log.clock.overall.items()} or history.empty(1)
-    events = concatenate([one.overall for one in counted])
+    events = concatenate(totals)
+    overall = {name: np.array(x) for name, x in log.clock.overall.items()}
+    overall = overall or history.empty(1, history.further_labels(events))
     periods = history.replay(overall, np.zeros(len(events["last"]), int), events, log.clock)
-    periods["start"] = log.clock.start(events["last"])
+    starts, first = np.unique(log.clock.start(events["last"]), return_index=True)
     clock = log.clock.model_copy(update={"overall": {n: x.tolist() for n, x in overall.items()}})
 
     names = features.token_fields(log.config)
     [missing] = tokens.fixed_keys([b""], names)
+    back = Exchange(runner.scratch / "known", len(parts))
     merge = _Merge(
-        [(one.path, one.bounds) for one in counted],
-        partitions,
-        missing,
+        *(runner.scratch, exchange.receivers, missing, config, earlier),
         [number for number, name in enumerate(names) if name.endswith("[weekday]")],
         clock,
-        config,
-        earlier,
-        is_run,
+        select(periods, first) | {"start": starts},
+        back if is_run else None,
     )
-    paths = runner.map("Merge", merge, range(partitions))
-    ends = np.cumsum([np.zeros(partitions, int), *(np.diff(one.bounds) for one in counted)], axis=0)
-    slices = {
-        part.path: list(
-            zip(
-                [p.with_suffix(".before") for p in paths],
-                ends[i].tolist(),
-                ends[i + 1].tolist(),
-                strict=True,
-            )
-        )
-        for i, part in enumerate(parts)
-    }
-    timeline = Timeline(clock, slices, select(periods, np.argsort(periods["start"])))
-    return concatenate(list(map(read_arrays, paths))), counted, timeline
+    tasks = list(enumerate(exchange.deliver(runner, sent)))
+    paths, sent = zip(*runner.map("Merge", merge, tasks), strict=True)
+    known = zip((part.path for part in parts), back.deliver(runner, sent), strict=False)
+    return merge.gather(paths), observed, Timeline(clock, dict(known))
+
+
+def _counted_labels(data: DataConfig) -> list[str]:
+    """The further labels that have statistics of their own."""
+    return [task.key("label") for task in tasks_of(data, "log")[1:] if task.is_binary]
 
 
 def served(
@@ -134,7 +112,11 @@ def served(
     return history.statistics(tokens, clock.as_of, overall, config, least[field]), least
 
 
-def _count(part: Part, log: StagedLog, partitions: int) -> Counted:
+def _count(
+    task: tuple[int, Part], log: StagedLog, exchange: Exchange
+) -> tuple[Slices, Observed, Arrays]:
+    """Also returns the history of all the part's events in each period."""
+    sender, part = task
     block, clock = part.load(log.config), log.clock
     assert clock is not None and block.time is not None
     rows = np.flatnonzero(np.isfinite(block.time) & (block.split != SKIPPED))
@@ -143,20 +125,18 @@ def _count(part: Part, log: StagedLog, partitions: int) -> Counted:
     counts = np.where(clicks, 1, 1 / log.config.negative_rate).astype(np.float32)
     period, periods = _numbered(clock.period(times))
 
-    counted = Counted(part.path.with_suffix(".counts"))
-    counted.overall = history.of_events(period, len(periods), times, clicks, counts)
+    outcomes = times, clicks, counts, *(block.more[n][rows] for n in _counted_labels(log.config))
+    overall, observed = history.of_events(period, len(periods), *outcomes), {}
     numbers = {name: number for number, name in enumerate(features.token_fields(log.config))}
-    pieces, entries, done = [_no_entries(0)], {}, 0
+    pieces, entries, done = [_no_entries(0, history.further_labels(overall))], {}, 0
     for one in features.encoded(log.config):
-        seen, counted.observed[one.name] = one.observe(block.cells, rows, sample)
+        seen, observed[one.name] = one.observe(block.cells, rows, sample)
         if seen is None:
             continue
         entry, codes = _numbered(
             seen.found.astype(np.int64) * len(periods) + period.repeat(seen.lengths)
         )
-        events = history.of_events(
-            entry, len(codes), *(x.repeat(seen.lengths) for x in (times, clicks, counts))
-        )
+        events = history.of_events(entry, len(codes), *(x.repeat(seen.lengths) for x in outcomes))
         token = codes // max(1, len(periods))
         alias = np.zeros(len(token), np.int64) if seen.aliases is None else seen.aliases[token]
         for name, keys in zip(one.token_fields, seen.keys.T, strict=True):
@@ -166,13 +146,14 @@ def _count(part: Part, log: StagedLog, partitions: int) -> Counted:
                 entries[name] = np.full(len(block.row), -1)
                 entries[name][rows] = done + entry
             done += len(token)
-    places = np.append(write_entries(counted, concatenate(pieces), partitions), done).astype(
-        np.int32
-    )
+    events = concatenate(pieces) | {"part": np.full(done, sender, np.int32)}
+    sent, order = exchange.send(sender, events, partition_of(events["key"], exchange.receivers))
+    places = np.full(done + 1, done, np.int32)
+    places[order] = np.arange(done)
     write_arrays(
         part.path.with_suffix(".entries"), {name: places[x] for name, x in entries.items()}
     )
-    return counted
+    return sent, observed, overall
 
 
 def _numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -181,58 +162,59 @@ def _numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_numpy()
 
 
-def _no_entries(size: int) -> Arrays:
-    types = zip(_NAMING, (np.int16, np.int64, np.int64), strict=True)
-    return {name: np.zeros(size, dtype) for name, dtype in types} | history.empty(size)
+def _no_entries(size: int, labels: int) -> Arrays:
+    types = zip(NAMING, (np.int16, np.int64, np.int64), strict=True)
+    return {name: np.zeros(size, dtype) for name, dtype in types} | history.empty(size, labels)
 
 
 @dataclass(frozen=True)
-class _Merge:
-    files: list[tuple[Path, np.ndarray]]
-    partitions: int
-    missing: np.ndarray
+class _Merge(Merging):
+    """The job.
+
+    Attributes:
+        periods: The `start` of each period that has events, and the history of all before it.
+        back: Takes each entry's statistics to its part. A refresh has none.
+    """
+
     weekdays: list[int]
     clock: Clock
-    config: PreprocessConfig
-    earlier: Path | None
-    is_run: bool
+    periods: Arrays
+    back: Exchange | None
 
-    def __call__(self, partition: int) -> Path:
-        """Writes the partition's tokens, and beside them each entry's history before its period."""
-        events = concatenate(
-            [
-                select(read_arrays(path), slice(*ends[partition : partition + 2]))
-                for path, ends in self.files
-            ]
-        )
-        fields = np.flatnonzero(partition_of(self.missing, self.partitions) == partition)
-        absent = _no_entries(len(fields)) | {
+    def __call__(self, task: tuple[int, Slices]) -> tuple[Location, Slices]:
+        """Writes the partition's tokens, and each entry's statistics before its period."""
+        partition, slices = task
+        events, fields = receive(slices), self.missing_fields(partition)
+        absent = {
             "field": fields.astype(np.int16),
             "key": self.missing[fields],
+            "alias": 0 * fields,
         }
-        old = [earlier_tokens(self.earlier, partition, self.partitions)] if self.earlier else []
+        old, labels = self.known_tokens(partition), history.further_labels(events)
         names = concatenate(
-            [{name: one[name] for name in _NAMING} for one in (events, *old, absent)]
+            [{name: one[name] for name in NAMING} for one in (events, *old, absent)]
         )
         numbers, keys = _numbered(names["key"])
         token, others = np.split(numbers, [len(events["key"])])
         example = np.zeros(len(keys), np.intp)
         example[numbers] = np.arange(len(numbers))
 
-        known, age = history.empty(len(keys)), np.zeros(len(keys), np.int32)
+        known, age = history.empty(len(keys), labels), np.zeros(len(keys), np.int32)
         shown, served = (
             np.full(len(keys), np.inf),
-            np.zeros((len(keys), history.STATISTICS), np.float32),
+            np.zeros((len(keys), history.statistics_for(labels)), np.float32),
         )
         for one in old:
             own = others[: len(one["key"])]
             for name in history.COLUMNS:
                 known[name][own] = one[name]
             shown[own] = np.where(one["id"] == UNSEEN_ID, np.inf, one["id"] - 2.0**40)
-            age[own], served[own] = one["age"] + self.is_run, one["statistics"]
+            age[own], served[own] = one["age"] + bool(self.back), one["statistics"]
         before = history.replay(known, token, events, self.clock)
         age[token] = 0
-        if self.is_run:
+        sent: Slices = []
+        if self.back:
+            sent, _ = self.back.send(partition, self._described(events, before), events["part"])
             np.minimum(shown, self._first_shown(token, len(keys), events, before), out=shown)
         is_missing = np.isin(keys, self.missing)
         shown[is_missing] = -np.inf
@@ -240,10 +222,17 @@ class _Merge:
         found = select(names, example) | known | {"age": age, "shown": shown, "statistics": served}
         found["embedded"] = (shown < np.inf).view(np.uint8)
         found = select(found, is_missing | (age < self.config.expire_after))
-        path = self.files[0][0].with_name(f"{partition}.tokens")
-        write_arrays(path.with_suffix(".before"), before)
-        write_arrays(path, commonest(found, self.missing, self.config.max_vocabulary))
-        return path
+        return self.write(partition, found), sent
+
+    def _described(self, events: Arrays, before: Arrays) -> Arrays:
+        table = np.empty(
+            (len(events["key"]), history.statistics_for(history.further_labels(events))), np.float16
+        )
+        for start in range(0, len(table), _AT_ONCE):
+            now = self.clock.start(events["last"][own := slice(start, start + _AT_ONCE)])
+            overall = select(self.periods, np.searchsorted(self.periods["start"], now))
+            table[own] = history.statistics(select(before, own), now, overall, self.config)
+        return {"statistics": table, "count": before["count"][:, 0], "field": events["field"]}
 
     def _first_shown(
         self, token: np.ndarray, size: int, events: Arrays, before: Arrays

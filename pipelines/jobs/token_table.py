@@ -11,6 +11,8 @@ from normdnn_keras.config import DataConfig
 from normdnn_keras.pipelines.features import token_fields, tokens
 from normdnn_keras.pipelines.features.cells import aliases
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID, Vocabulary
+from normdnn_keras.storage.files import write_bytes
+from normdnn_keras.storage.paths import Location
 
 VOCABULARY_ASSET = "vocabulary.bin"
 
@@ -72,7 +74,7 @@ def _absent(words: int) -> np.ndarray:
     return np.array([0] + [UNSEEN_ID] * (words - 1), np.int64)
 
 
-def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Path) -> None:
+def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Location) -> None:
     """Writes the keys of the tokens and of their other spellings, above their values.
 
     With "NA" and "12.0" in the table, a raw request needs no rewriting at serving time.
@@ -100,4 +102,4 @@ def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Path) -> None:
     values = np.concatenate([[2**32 - 1], values, differences])
     # A spelling that a list holds as a token of its own stays that token.
     keys, first = np.unique(keys, return_index=True)
-    np.stack([keys, values[first]]).astype("<i8").tofile(path)
+    write_bytes(path, np.concatenate([keys, values[first]]).astype("<i8"))

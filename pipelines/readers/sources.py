@@ -1,5 +1,6 @@
 """The files and tables that a user names, and their bytes."""
 
+import fnmatch
 import glob
 import hashlib
 import logging
@@ -9,7 +10,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -18,6 +18,8 @@ import pyarrow as pa
 
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.features.cells import to_arrow
+from normdnn_keras.storage.paths import StorePath, locate
+from normdnn_keras.threads import overlapped
 
 logger = logging.getLogger(__name__)
 
@@ -33,12 +35,13 @@ _NO_DATA = re.compile(
     r"(?is)[._].*|(?:readme|licen[cs]e|terms)(?:\.txt)?|.*\.(?:md|md5|sha256|crc)"
 )
 _FINGERPRINT_BYTES = 1 << 16
+_READ_AHEAD = 1 << 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class File:
-    """A local file, or one in any of Beam's file systems.
+    """A file on a disk or in a store.
 
     Attributes:
         name: As the user wrote it, for messages.
@@ -53,6 +56,10 @@ class File:
         """The columns that its folders state, as `site=news/` does."""
         found = (re.fullmatch(r"([^=]+)=(.*)", part) for part in self.path.split("/")[:-1])
         return {unquote(one[1]): unquote(one[2]).replace(_HIVE_NULL, "") for one in found if one}
+
+    @property
+    def is_remote(self) -> bool:
+        return not self.path.startswith("/")
 
     def is_empty(self) -> bool:
         with self.open_plain() as stream:
@@ -70,11 +77,10 @@ class File:
 
     def stat(self) -> tuple[int, float]:
         """The size in bytes, and the time of the last change."""
-        if _is_url(self.path):
-            (metadata,) = _match(self.path)
-            return metadata.size_in_bytes, metadata.last_updated_in_seconds
         with self._reporting():
-            status = Path(self.path).stat()
+            if isinstance(path := locate(self.path), StorePath):
+                return (info := path.info()).size, info.mtime_ns
+            status = path.stat()
         return status.st_size, status.st_mtime_ns
 
     def compression(self) -> str | None:
@@ -96,10 +102,12 @@ class File:
         with self.open() as stored:
             try:
                 stream: Any = stored
+                if self.is_remote and (compression or encoding != "utf-8"):
+                    stream = pa.input_stream(stored, compression=None, buffer_size=_READ_AHEAD)
                 if compression == "xz":
-                    stream = lzma.LZMAFile(stored)  # noqa: SIM115 (closed with `stored`)
+                    stream = lzma.LZMAFile(stream)  # noqa: SIM115 (closed with `stored`)
                 elif compression:
-                    stream = pa.input_stream(stored, compression=compression)
+                    stream = pa.input_stream(stream, compression=compression)
                 if encoding != "utf-8":
                     stream = pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
                 yield stream
@@ -162,26 +170,28 @@ def resolve(sources: Any) -> list[Source]:
     for position, source in enumerate(sources, start=1):
         if isinstance(source, File | Table):
             found.append(source)
-        elif isinstance(source, str | os.PathLike):
-            found.extend(_files(str(source).removeprefix("file://")))
+        elif isinstance(source, str | os.PathLike | StorePath):
+            found.extend(_files(source))
         else:
             name = f"table {position}" if len(sources) > 1 else "the table"
             found.append(Table(name, _to_table(source)))
     # Spark and its kin write a file for each task, even for one that had no rows.
-    filled = [
-        one for one in found if len(found) == 1 or isinstance(one, Table) or not one.is_empty()
-    ]
+    empty = overlapped(
+        lambda one: len(found) > 1 and isinstance(one, File) and one.is_empty(), found
+    )
+    filled = [one for one, is_empty in zip(found, empty, strict=True) if not is_empty]
     if 0 < len(filled) < len(found):
         logger.info("Passing over %d empty files", len(found) - len(filled))
     return filled or found
 
 
-def _files(pattern: str) -> list[File]:
-    names = _remote_names(pattern) if _is_url(pattern) else _local_names(pattern)
+def _files(given: Any) -> list[File]:
+    place, pattern = locate(given), str(given).removeprefix("file://")
+    names = _remote_names(place) if isinstance(place, StorePath) else _local_names(pattern)
     if not names:
         raise NormDNNError(f"There is no data file at {pattern}. Check the path.")
     names.sort(key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(24), name), name))
-    return [File(name, name if _is_url(name) else str(Path(name).absolute())) for name in names]
+    return [File(name, str(locate(name).absolute())) for name in names]
 
 
 def _local_names(pattern: str) -> list[str]:
@@ -205,15 +215,27 @@ def _local_names(pattern: str) -> list[str]:
     return [str(path) for path in files]
 
 
-def _remote_names(pattern: str) -> list[str]:
-    # Beam's `**/` stands for one folder or more, and the shell's also for none.
-    pieces = [(part, "") if part == "**/" else (part,) for part in re.split(r"(\*\*/)", pattern)]
-    for inside in ("", "/**"):
-        patterns = ("".join(parts) for parts in product(*pieces))
-        found = {x.path for one in patterns for x in _match(one.rstrip("/") + inside)}
-        if names := [name for name in found if not name.endswith("/") and _is_match(name, pattern)]:
-            return names
-    return []
+def _remote_names(place: StorePath) -> list[str]:
+    """Lists the folder above the first wildcard once, and matches as a shell would."""
+    if place.is_file():
+        return [str(place)]
+    parts = place.key.split("/")
+    fixed = len(parts)
+    if not place.is_dir():
+        fixed = next((n for n, part in enumerate(parts) if re.search(r"[*?[]", part)), fixed)
+    folder = StorePath(place.root, "/".join(parts[:fixed]))
+    files = (name for name, one in folder.listing(True).items() if one.is_file)
+    names = (str(folder / name) for name in files if _starts_as(name.split("/"), parts[fixed:]))
+    return [name for name in names if _is_match(name, str(place))]
+
+
+def _starts_as(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a file, or a folder above it, matches."""
+    if not (pattern and parts):
+        return not pattern
+    if pattern[0] == "**":
+        return _starts_as(parts, pattern[1:]) or _starts_as(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _starts_as(parts[1:], pattern[1:])
 
 
 def _is_match(name: str, pattern: str) -> bool:
@@ -225,27 +247,10 @@ def _is_data(relative: str) -> bool:
     return not any(_NO_DATA.fullmatch(part) for part in Path(relative).parts)
 
 
-def _is_url(name: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name) is not None
-
-
 def _open(path: str) -> IO[bytes]:
-    if not _is_url(path):
-        # Arrow reads its own files without taking the interpreter's lock.
-        return pa.OSFile(os.fsencode(path))
-    from apache_beam.io.filesystems import FileSystems
-
-    return FileSystems.open(path, compression_type="uncompressed")
-
-
-def _match(pattern: str) -> list[Any]:
-    # Importing Beam takes seconds, which local files are spared.
-    from apache_beam.io.filesystems import FileSystems
-
-    try:
-        return list(FileSystems.match([pattern])[0].metadata_list)
-    except (OSError, ValueError) as error:
-        raise NormDNNError(f"Cannot list {pattern}: {error}") from None
+    place = locate(path)
+    # Arrow reads its own files without taking the interpreter's lock.
+    return place.reader() if isinstance(place, StorePath) else pa.OSFile(os.fsencode(path))
 
 
 def _to_table(source: Any) -> pa.Table:

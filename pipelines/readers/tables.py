@@ -106,7 +106,8 @@ class Parquet(Layout):
         # Text is mostly stored as a dictionary, and so need not be hashed again.
         text = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
         encoded = [field.name for field in roots if field.type in text]
-        with _open(self.file, read_dictionary=encoded, buffer_size=1 << 16) as parquet:
+        ahead = 1 << (20 if self.file.is_remote else 16)
+        with _open(self.file, read_dictionary=encoded, buffer_size=ahead) as parquet:
             columns = [field.name for field in roots]
             batches = parquet.iter_batches(
                 min(step, piece.block_rows), groups, columns, use_threads=False

@@ -76,7 +76,8 @@ class VersionManager:
             raise ServingError(message, StatusCode.NOT_FOUND)
 
     def _poll(self) -> None:
-        for version, folder in list_versions(self._export).items():
+        for version, found in list_versions(self._export).items():
+            folder = self._export / found.name
             if self._current and self._current.version == version:
                 return
             # A broken version is tried again when its files change: it may have been half copied.

@@ -5,7 +5,6 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Self
 
 from aiohttp import web
@@ -15,7 +14,9 @@ from normdnn_keras.serving import ports
 from normdnn_keras.serving.embedded import grpc_api, rest_api
 from normdnn_keras.serving.embedded.manager import VersionManager
 from normdnn_keras.serving.endpoint import Endpoint
+from normdnn_keras.serving.registry.following import following
 from normdnn_keras.serving.session import require_gpu
+from normdnn_keras.storage.paths import Location, locate
 
 _GRACE_SECONDS = 5
 
@@ -37,7 +38,7 @@ class EmbeddedServer:
 
     def __init__(
         self,
-        export: Path | str,
+        export: Location | str,
         *,
         name: str = "ctr",
         port: int = 0,
@@ -46,7 +47,7 @@ class EmbeddedServer:
         gpu: bool = False,
         poll_seconds: float = 1.0,
     ) -> None:
-        self._export, self._name, self._gpu = Path(export).absolute(), name, gpu
+        self._export, self._name, self._gpu = locate(export), name, gpu
         self._host, self._port, self._rest_port = host, port, rest_port
         self._poll_seconds = poll_seconds
 
@@ -54,8 +55,9 @@ class EmbeddedServer:
         ports.free_ports(self._host, self._port, self._rest_port)
         if self._gpu:
             require_gpu()
-        manager = VersionManager(self._export, self._name, gpu=self._gpu)
         with ExitStack() as stack:
+            folder = stack.enter_context(following(self._export, self._poll_seconds))
+            manager = VersionManager(folder, self._name, gpu=self._gpu)
             pool = stack.enter_context(ThreadPoolExecutor(4 * (os.cpu_count() or 1), "request"))
             self._start_grpc(stack, manager, pool)
             self._start_rest(stack, manager, pool)

@@ -1,8 +1,7 @@
-"""Writing an export, checking it against the trained model, and renaming it into place."""
+"""Writing an export, checking it against the trained model, and moving it into place."""
 
 import functools
 import json
-import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -23,9 +22,10 @@ from normdnn_keras.serving.export import checks
 from normdnn_keras.serving.export.extras import write_extras
 from normdnn_keras.serving.export.names import rename_inputs
 from normdnn_keras.serving.export.signatures import Signatures, calibrated
-from normdnn_keras.serving.registry.versions import list_versions
+from normdnn_keras.serving.registry.versions import add_version
 from normdnn_keras.storage.arrays import Arrays, concatenate
-from normdnn_keras.storage.files import remove
+from normdnn_keras.storage.files import staging
+from normdnn_keras.storage.paths import Location
 from normdnn_keras.storage.run_folder import FORMAT_VERSION
 from normdnn_keras.training.saving import Traced
 
@@ -38,16 +38,15 @@ _ROUNDED_TOLERANCE = 2e-2
 def write_export(
     model: keras.Model,
     data: EncodedData,
-    base: Path,
+    base: Location,
     *,
     loss: str = "log",
     config: ExportConfig | None = None,
     origin: dict[str, str] | None = None,
-) -> Path:
+) -> Location:
     """Adds a version under `base`, and returns its folder.
 
-    The version is the time in seconds, so that later runs' exports follow earlier ones' in one
-    serving folder. A server that watches `base` never sees an unfinished or unchecked one.
+    A server that watches `base` never sees an unfinished or unchecked one.
 
     Args:
         origin: What it was made from, for its record.
@@ -63,9 +62,7 @@ def write_export(
     if config.calibrate:
         rows = concatenate(list(scorer.outcomes(data.batches("valid"))))
         calibration = [_fitted(for_task(rows, task), task) for task in fields.tasks]
-    partial = base / ".partial"
-    remove(partial)
-    try:
+    with staging(base / ".partial") as partial:
         signatures = Signatures(model, data, fields, config, calibration)
         network: Callable[..., Any] = functools.partial(model, training=False)
         if not config.is_exact:
@@ -94,10 +91,7 @@ def write_export(
         )
         record |= {"cost": cost, "largest_difference": difference}
         (partial / _RECORD).write_text(json.dumps(record, indent=1))
-        version = max(int(time.time()), max(list_versions(base), default=0) + 1)
-        return partial.rename(base / str(version))
-    finally:
-        remove(partial)
+        return add_version(partial, base)
 
 
 def _fitted(rows: Arrays, task: Task) -> tuple[float, float]:

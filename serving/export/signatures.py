@@ -74,8 +74,8 @@ class Signatures:
         # The transform graphs of that format take some missing values for real ones.
         self._to_blank = self._features if data.summary.normdnn_format == 1 else []
         self.module = tf.Module()
-        self.module.encoder = Encoder(data.transform)
-        self.module.lookup = Lookup(self._data, data.tables)
+        self.module.encoder = Encoder(data.on_disk(data.transform))
+        self.module.lookup = Lookup(self._data, lambda name: data.on_disk(data.tables / name))
         self._has_candidates = fields.context < len(fields)
         context = fields.context * self._has_candidates
         self.ranker = Ranker(model, context, config.precision, config.table, KERNELS, fields)

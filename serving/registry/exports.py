@@ -4,14 +4,14 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.fields import Field, Schema
 from normdnn_keras.pipelines.dataset import tasks_of
-from normdnn_keras.serving.registry.versions import list_versions, require_versions
+from normdnn_keras.serving.registry.versions import list_versions, newest
+from normdnn_keras.storage.paths import Location, locate
 from normdnn_keras.storage.run_folder import RunFolder, export_key, fingerprint, model_digest
 
 EXTRAS = "assets.extra"
@@ -21,13 +21,13 @@ EXTRAS = "assets.extra"
 class Export:
     """One version's folder, and the run that holds its training data, if that is known."""
 
-    folder: Path
+    folder: Location
     run: RunFolder | None = None
 
     @classmethod
-    def find(cls, given: Path | str) -> "Export":
+    def find(cls, given: Location | str) -> "Export":
         """From a run, a folder of versions, whose newest is taken, or one version."""
-        path = Path(given)
+        path = locate(given)
         if (path / "run.json").exists():
             run = RunFolder(path)
             run.require("model")
@@ -37,8 +37,7 @@ class Export:
                     f"{path} has no export of its current model. Run normdnn export first."
                 )
             return found
-        if not (path / "saved_model.pb").exists():
-            path = next(iter(require_versions(path).values()))
+        path = newest(path)
         found = cls(path, RunFolder(path.resolve().parent.parent))
         if not found.record:
             raise NormDNNError(
@@ -47,10 +46,9 @@ class Export:
         return found if found._is_current() else cls(path)
 
     @classmethod
-    def served(cls, version: Path) -> "Export":
+    def served(cls, version: Location) -> "Export":
         """A version in a serving folder, with its run if that still holds the same model."""
-        path = version / EXTRAS / "run.txt"
-        name = os.fsdecode(path.read_bytes().removesuffix(b"\n")) if path.exists() else ""
+        name = run_of(version)
         found = cls(version, RunFolder(name) if name else None)
         return found if found._is_current() else cls(version)
 
@@ -103,7 +101,13 @@ class Export:
         return self.record.get("model_digest") in (None, model_digest(self.run.model))
 
 
-def read_record(version: Path, name: str) -> dict[str, Any]:
+def run_of(version: Location) -> str:
+    """The run that a version in a serving folder came from, or nothing."""
+    path = version / EXTRAS / "run.txt"
+    return os.fsdecode(path.read_bytes().removesuffix(b"\n")) if path.exists() else ""
+
+
+def read_record(version: Location, name: str) -> dict[str, Any]:
     """A JSON file among a version's extras, or nothing if it is not there."""
     path = version / EXTRAS / name
     try:

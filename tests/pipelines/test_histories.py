@@ -12,7 +12,7 @@ from normdnn_keras import NormDNNError
 from normdnn_keras.config import DataConfig, PreprocessConfig
 from normdnn_keras.pipelines import readers
 from normdnn_keras.pipelines.detection import infer
-from normdnn_keras.pipelines.jobs import splitting, staging
+from normdnn_keras.pipelines.jobs import exchange, splitting, staging
 from normdnn_keras.pipelines.jobs.histories import build_histories
 from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.runner import Runner
@@ -21,6 +21,14 @@ from tests import shop
 from tests.support import all_rows, encoded
 
 LENGTH = 4
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_fan_out():
+    """The answers take several rounds to reach their parts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exchange, "FAN_OUT", 2)
+        yield
 
 
 def built(log, folder, events=None):
@@ -39,9 +47,11 @@ def built(log, folder, events=None):
     data, runner = infer(sources, stated, side=side, check_leaks=False), Runner((), folder)
     staged = staging.read({"train": sources}, data, runner, Rejects(folder / "rejected"), folder)
     staged = splitting.with_clock(staged, PreprocessConfig(), None)
-    build_histories(staged, side.events, folder, None, runner, 100)
+    build_histories(staged, side.events, folder, None, 100)
     cells = [
-        x.decode() for _, block in staged.blocks() for x in block.cells["item_history"].to_pylist()
+        x.decode()
+        for part in staged.parts
+        for x in part.load(data).cells["item_history"].to_pylist()
     ]
     return [
         (x.strip("|").split("|") if x.strip("|") else [], x == "|" or x[-1:] not in "|")

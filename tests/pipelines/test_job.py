@@ -10,12 +10,13 @@ import pytest
 import normdnn_keras
 from normdnn_keras import NormDNNError
 from normdnn_keras.config import PreprocessConfig
-from normdnn_keras.pipelines import dataset, readers
+from normdnn_keras.pipelines import readers, shards
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features.number import bucket_edges
+from normdnn_keras.pipelines.jobs import exchange
 from normdnn_keras.pipelines.splits import SPLITS, folds
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, click_statistics
-from normdnn_keras.storage.arrays import rebatch
+from normdnn_keras.storage.arrays import read_arrays, rebatch
 from normdnn_keras.workflow.generated import click_log
 from tests.support import CONTEXT, all_rows, encoded, slots
 
@@ -33,6 +34,7 @@ def test_every_row_is_in_one_split_of_about_8_1_1(data):
 
 def test_workers_and_pieces_change_nothing(data, log_file, tmp_path, monkeypatch):
     monkeypatch.setattr(readers, "plan", partial(readers.plan, piece_bytes=100_000))
+    monkeypatch.setattr(exchange, "FAN_OUT", 2)
     other = encoded(
         log_file, tmp_path, label="click", context=CONTEXT, beam_args=["--direct_num_workers=3"]
     )
@@ -40,6 +42,43 @@ def test_workers_and_pieces_change_nothing(data, log_file, tmp_path, monkeypatch
     assert other.summary == data.summary
     np.testing.assert_equal(list(other.shuffled(5)), list(data.shuffled(5)))
     np.testing.assert_equal(all_rows(other, "test"), all_rows(data, "test"))
+
+
+def test_small_files_share_a_part_and_keep_their_line_numbers(data, log_file, tmp_path):
+    head, *lines = log_file.read_text().splitlines()
+    (tmp_path / "log").mkdir()
+    for number in range(48):
+        own = lines[250 * number : 250 * (number + 1)]
+        own[7:7] = ["too,few"] * (number == 5)
+        (tmp_path / f"log/{number}.csv").write_text("\n".join([head, *own]))
+    other = encoded(tmp_path / "log", tmp_path / "run", label="click", context=CONTEXT)
+    assert len(list((other.shards / "train").iterdir())) == 16
+    assert len(set(other.summary.digests)) == 48
+    for split in SPLITS:
+        np.testing.assert_equal(all_rows(other, split), all_rows(data, split))
+    row = json.loads((tmp_path / "run/rejected.jsonl").read_text())
+    assert (row["file"], row["line"]) == (str(tmp_path / "log/5.csv"), 9)
+
+
+def test_many_shards_are_shuffled_in_groups_and_dealt_out_to_workers(
+    log_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(readers, "plan", partial(readers.plan, piece_bytes=30_000))
+    data, opened = encoded(log_file, tmp_path, label="click"), []
+    expected, count = all_rows(data, "train")["row"], len(list((data.shards / "train").iterdir()))
+    monkeypatch.setattr(shards, "GROUP_SHARDS", 8)
+    monkeypatch.setattr(
+        shards, "read_arrays", lambda path: opened.append(path) or read_arrays(path)
+    )
+    windows = [window["row"] for window in data.shuffled(0)]
+    assert len(windows) > 2 and len(opened) == count
+    np.testing.assert_array_equal(np.sort(np.concatenate(windows)), expected)
+    assert all(abs(rows.mean() - 6000) < 1500 for rows in windows)
+
+    opened.clear()
+    dealt = [np.concatenate([x["row"] for x in data.shuffled(0, n, 3)]) for n in range(3)]
+    np.testing.assert_array_equal(np.sort(np.concatenate(dealt)), expected)
+    assert np.ptp(list(map(len, dealt))) < 100 and len(opened) <= count + 2
 
 
 def test_statistics_are_out_of_fold_for_training_rows_only(data, log_file):
@@ -103,7 +142,7 @@ def test_a_split_by_time_holds_out_the_latest_rows(tmp_path):
 
 
 def test_each_window_is_a_fair_sample_of_a_sorted_log(data, monkeypatch):
-    monkeypatch.setattr(dataset, "_WINDOW_CELLS", 30_000)
+    monkeypatch.setattr(shards, "_WINDOW_CELLS", 30_000)
     windows = [window["row"] for window in data.shuffled(1)]
     assert len(windows) > 5
     np.testing.assert_array_equal(np.sort(np.concatenate(windows)), all_rows(data, "train")["row"])

@@ -10,6 +10,8 @@ from normdnn_keras.config import DataConfig
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.detection import infer
 from normdnn_keras.pipelines.readers import resolve
+from normdnn_keras.storage.files import copy
+from normdnn_keras.storage.paths import locate
 from tests.pipelines.readers.helpers import config_of, load, save
 
 CONFIG = config_of({"x": "number"})
@@ -33,40 +35,24 @@ def test_folders_and_globs_are_in_natural_order_without_markers(days):
     assert load([days / "day_10", days / "day_2"], CONFIG).columns["x"][:2] == [10, 2]
 
 
-def test_urls_go_through_beams_file_systems(days):
-    from apache_beam.io.filesystem import FileMetadata
-    from apache_beam.io.localfilesystem import LocalFileSystem
-
-    def local(url):
-        return days / url.removeprefix("folder://bucket").lstrip("/")
-
-    class FolderFileSystem(LocalFileSystem):
-        @classmethod
-        def scheme(cls):
-            return "folder"
-
-        def has_dirs(self):
-            return False
-
-        def exists(self, path):
-            return local(path).is_file()
-
-        def metadata(self, path):
-            return FileMetadata(path, local(path).stat().st_size, 1.0)
-
-        def _list(self, prefix):
-            files = filter(os.path.isfile, days.rglob("*"))
-            return [self.metadata(f"folder://bucket/{path.relative_to(days)}") for path in files]
-
-        def open(self, path, mime_type=None, compression_type=None):
-            return super().open(str(local(path)), compression_type=compression_type)
-
-    assert load("folder://bucket", CONFIG, piece_bytes=50).columns["x"] == [2] * 50 + [10, 11]
-    assert len({source.fingerprint() for source in resolve("folder://bucket/day_*")}) == 2
+def test_urls_match_as_paths_do(days, store):
     save(days, "label,x\n1,3\n", "_temporary/day_3")
-    assert load("folder://bucket/**/day_*", CONFIG).columns["x"] == [2] * 50 + [10, 11]
-    with pytest.raises(NormDNNError, match="Cannot list nowhere://x"):
-        resolve("nowhere://x")
+    copy(days, locate("s3://bucket/days"))
+    for pattern in ("", "/", "/day_*", "/**/day_*", "/day_1?", "/day_2"):
+        names = [
+            [one.name.removeprefix(base) for one in resolve([base + pattern, base + "/day_2"])]
+            for base in (str(days), "s3://bucket/days")
+        ]
+        assert names[0] == names[1]
+    assert load("s3://bucket/days", CONFIG, piece_bytes=50).columns["x"] == [2] * 50 + [10, 11]
+    assert len({source.fingerprint() for source in resolve("s3://bucket/d*/day_*")}) == 2
+    for url, message in (
+        ("nowhere://x", "No store is known as nowhere://"),
+        ("s3://bucket/nights", "no data file"),
+        ("s3://key:secret@bucket/days", "credentials in the environment"),
+    ):
+        with pytest.raises(NormDNNError, match=message):
+            resolve(url)
 
 
 def test_fingerprints_follow_the_content(tmp_path):

@@ -1,0 +1,1 @@
+"""Preprocessing and training on several processes that share only an object store."""

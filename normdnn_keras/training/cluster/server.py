@@ -1,0 +1,215 @@
+"""A parameter server: its share of the weights, with their optimizer and their checkpoints."""
+
+import logging
+import math
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from normdnn_keras.errors import NormDNNError
+from normdnn_keras.storage.run_folder import RunFolder
+from normdnn_keras.training.cluster.servers import Servers
+from normdnn_keras.training.cluster.spec import Cluster
+from normdnn_keras.training.cluster.transport import Listener, Message
+from normdnn_keras.training.cluster.worker import Worker
+from normdnn_keras.training.custom import Custom
+from normdnn_keras.training.setup import Job
+from normdnn_keras.training.sparse import Tensors, Touched
+from normdnn_keras.training.state import State
+
+logger = logging.getLogger(__name__)
+
+Arrays = Sequence[np.ndarray]
+
+BETWEEN_STEPS = ("pass_over_tables", "swap", "use_average", "keep_best", "use_best", "lower_rate")
+
+_FAREWELL_SECONDS = 60
+
+
+def serve(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
+    """Answers until the leader stops. Returns its error, if it had one."""
+    assert cluster.server is not None
+    board, shares = _Board(cluster.workers), dict[str, _Share]()
+
+    def answer(worker: int, request: Message) -> Message | None:
+        method, term, given = (request.data[name] for name in ("method", "term", "with"))
+        try:
+            if method in _Board.METHODS:
+                return getattr(board, method)(worker, **given)
+            if method == "start":
+                shares.clear()
+                shares[term] = _Share(Job.of(given["job"], folder, custom), cluster, folder)
+                return Message()
+            if term not in shares or method not in _Share.METHODS:
+                return Message({"lost": True})
+            return Message({}, getattr(shares[term], method)(request.arrays, **given) or ())
+        except (NormDNNError, OSError) as error:
+            return Message({"error": str(error)})
+
+    listener = Listener(cluster.servers[cluster.server], cluster.workers, answer)
+    logger.info(
+        "Parameter server %d listens on %s", cluster.server, cluster.servers[cluster.server]
+    )
+    try:
+        while board.outcome is None:
+            listener.poll()
+        end = time.monotonic() + _FAREWELL_SECONDS
+        while not cluster.server and len(board.told) < cluster.workers and time.monotonic() < end:
+            listener.poll()
+        return board.outcome
+    finally:
+        listener.close()
+
+
+class _Board:
+    """The leader's latest order, and the workers' reports on it."""
+
+    METHODS = ("post", "next_order", "report", "reports", "stop")
+
+    def __init__(self, workers: int) -> None:
+        self._workers, self._order, self._reports = workers, dict[str, Any](), dict[int, Any]()
+        self.outcome: str | None = None
+        self.told = {0}
+
+    def post(self, _: int, **order: Any) -> Message:
+        self._order, self._reports = order, {}
+        return Message()
+
+    def next_order(self, worker: int) -> Message | None:
+        if self.outcome is not None:
+            self.told.add(worker)
+            return Message({"stop": self.outcome})
+        return Message(self._order) if self._order and worker not in self._reports else None
+
+    def report(self, worker: int, order: str, loss: float | None) -> Message:
+        if order == self._order.get("name"):
+            self._reports[worker] = loss
+        return Message()
+
+    def reports(self, _: int, order: str) -> Message | None:
+        if order != self._order.get("name") or None in self._reports.values():
+            return Message({"lost": True})
+        is_done = len(self._reports) == self._workers - 1
+        return Message({"loss": sum(self._reports.values())}) if is_done else None
+
+    def stop(self, _: int, error: str) -> Message:
+        self.outcome = error
+        return Message()
+
+
+class _Share:
+    """Each method takes a request's arrays and data, and gives the answer's arrays."""
+
+    METHODS = (
+        *("pull", "push", "put_dense", "read", "write", "get_slots", "set_slots"),
+        *("new_state", "between_steps", "checkpoint"),
+    )
+
+    def __init__(self, job: Job, cluster: Cluster, folder: RunFolder) -> None:
+        number, count = cluster.server or 0, len(cluster.servers)
+        learner = Worker.of(job, cluster, Servers(cluster))
+        self._name, self._folder, self._config = f"server-{number}", folder, job.train
+        self._dense = learner.dense[number::count]
+        self._tables = [
+            tf.Variable(
+                tf.random.stateless_normal(
+                    [math.ceil(x.rows / count), x.width],
+                    [job.train.seed, i * count + number],
+                    0,
+                    x.std,
+                )
+            )
+            for i, x in enumerate(learner.lookups)
+        ]
+        # A worker clips its gradients, since only it has them all.
+        unclipped = job.train.model_copy(update={"clip_norm": None})
+        self._optimizer = learner.new_optimizer(self._dense, self._tables, unclipped)
+        self._room = [0] * len(self._tables)
+        self._step = tf.function(self._apply, jit_compile=True, autograph=False)
+        self._scatter = tf.function(_scatter, jit_compile=True, autograph=False)
+        rows = [sum(x.shape[0] for x in self._tables), sum(x.rows for x in learner.lookups)]
+        logger.info("Holding %s of the tables' %s rows", *(f"{n:,}" for n in rows))
+
+    def pull(self, rows: Arrays, tables: list[int], dense: bool) -> Arrays:
+        found = [_view(self._tables[n]).take(own, 0) for n, own in zip(tables, rows, strict=True)]
+        return found + [weight.numpy() for weight in self._dense if dense]
+
+    def push(self, arrays: Arrays) -> None:
+        """Each new shape compiles the step again, so the rows are padded to one that only grows."""
+        count, rows, gradients = len(self._tables), [], []
+        for i, table in enumerate(self._tables):
+            if (size := len(arrays[i])) >= self._room[i]:
+                self._room[i] = size + size // 8 + 64
+            padding = (0, self._room[i] - size)
+            rows.append(np.pad(arrays[i], padding, constant_values=table.shape[0]))
+            gradients.append(np.pad(arrays[count + i], [padding, (0, 0)]))
+        self._step(
+            *tf.nest.map_structure(tf.constant, (list(arrays[2 * count :]), rows, gradients))
+        )
+
+    def _apply(self, dense: Tensors, rows: Tensors, gradients: Tensors) -> None:
+        own = zip(self._tables, rows, gradients, strict=True)
+        self._optimizer.apply(dense, [Touched(n, tf.gather(table, n), x) for table, n, x in own])
+
+    def put_dense(self, arrays: Arrays) -> None:
+        for weight, values in zip(self._dense, arrays, strict=True):
+            weight.value.assign(values)
+
+    def read(self, _: Arrays, table: int, copy: str | int, rows: list[int]) -> Arrays:
+        return [_view(self._copy(table, copy))[slice(*rows)].copy()]
+
+    def write(self, arrays: Arrays, table: int, copy: str | int, start: int) -> None:
+        self._scatter(self._copy(table, copy), tf.constant(start), tf.constant(arrays[0]))
+
+    def get_slots(self, _: Arrays) -> Arrays:
+        """The optimizer's step, and its slots of the dense weights."""
+        return [variable.numpy() for variable in self._dense_slots()]
+
+    def set_slots(self, arrays: Arrays, is_whole: bool) -> None:
+        for variable, values in zip(self._dense_slots(), arrays, strict=True):
+            variable.assign(values)
+        if is_whole:
+            self._optimizer.restored()
+
+    def new_state(self, _: Arrays) -> None:
+        averaged = bool(self._config.average_epochs)
+        self._state = State(self._tables, self._tables, self._optimizer, averaged)
+
+    def between_steps(self, _: Arrays, action: str, numbers: list[float]) -> None:
+        getattr(self._state, BETWEEN_STEPS[BETWEEN_STEPS.index(action)])(*numbers)
+
+    def checkpoint(self, _: Arrays, key: str, step: int, save: bool) -> None:
+        if not re.fullmatch("[0-9a-f]+", key):
+            raise NormDNNError(f"{key!r} is no model's key.")
+        path = self._folder.checkpoints / key / f"{self._name}-{int(step)}.npz"
+        if save:
+            self._state.save(path, {})
+        else:
+            self._state.restore(path)
+
+    def _dense_slots(self) -> list[tf.Variable]:
+        slots = [slot for _, slot in self._optimizer.slots()]
+        return [
+            self._optimizer.sparse.step,
+            *slots[: len(slots) - len(self._optimizer.sparse.slots)],
+        ]
+
+    def _copy(self, table: int, copy: str | int) -> tf.Variable:
+        if isinstance(copy, int):
+            return [x for own, x in self._optimizer.sparse.slots if own is self._tables[table]][
+                copy
+            ]
+        return self._state.best.variables[table] if copy == "best" else self._tables[table]
+
+
+def _view(variable: tf.Variable) -> np.ndarray:
+    """TensorFlow's own gather would have every later read copy the variable."""
+    return np.asarray(memoryview(variable.value()))
+
+
+def _scatter(variable: tf.Variable, start: tf.Tensor, rows: tf.Tensor) -> None:
+    variable.scatter_nd_update(start + tf.range(rows.shape[0])[:, None], rows)
