@@ -1,7 +1,8 @@
 # normdnn-keras as a Beam worker, and as the command line with `--entrypoint normdnn`.
 #
-#   docker build -f docker/pipeline.Dockerfile -t normdnn-pipeline .
+#   docker build --platform linux/amd64 -f docker/pipeline.Dockerfile -t normdnn-pipeline .
 #
+# tfx-bsl has no wheel for Linux on Arm.
 # A worker's Python and Beam must be those of the machine that starts the job.
 ARG PYTHON_VERSION=3.11
 ARG BEAM_VERSION=2.79.0
@@ -14,7 +15,7 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
 
 FROM python:${PYTHON_VERSION}-slim
 ARG BEAM_VERSION
-# "[gpu]" adds the CUDA libraries for training.
+# "[gpu]" adds the CUDA libraries for training, and "[dask]" makes it a Dask worker too.
 ARG EXTRAS=""
 COPY constraints.txt /opt/normdnn/
 COPY --from=wheel /wheel/ /opt/normdnn/

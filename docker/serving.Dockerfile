@@ -6,7 +6,7 @@ ARG DEVICE=cpu
 
 FROM tensorflow/serving:2.20.0 AS cpu
 
-FROM tensorflow/serving:2.20.0-gpu AS gpu
+FROM tensorflow/serving:2.19.1-gpu AS gpu
 # TensorFlow otherwise takes all of the GPU's memory at start-up.
 ENV TF_FORCE_GPU_ALLOW_GROWTH=true
 

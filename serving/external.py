@@ -27,7 +27,7 @@ from normdnn_keras.serving.endpoint import Endpoint
 logger = logging.getLogger(__name__)
 
 BINARY = "tensorflow_model_server"
-SERVER_VERSION = "2.20.0"
+SERVER_VERSION, GPU_VERSION = "2.20.0", "2.19.1-gpu"
 
 # Versions appear by rename, so a broken one stays broken. The default retries for five minutes.
 _RETRY_FLAGS = ("--max_num_load_retries=2", "--load_retry_interval_micros=1000000")
@@ -37,7 +37,7 @@ _ONE_GPU = ("--gpus", "1", "--env", "TF_FORCE_GPU_ALLOW_GROWTH=true")
 
 def image(gpu: bool) -> str:
     """The official image."""
-    return f"tensorflow/serving:{SERVER_VERSION}{'-gpu' * gpu}"
+    return f"tensorflow/serving:{GPU_VERSION if gpu else SERVER_VERSION}"
 
 
 class ServerProcess:

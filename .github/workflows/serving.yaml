@@ -34,7 +34,7 @@ jobs:
           docker build --check -f docker/serving.Dockerfile docker
           docker build --check -f docker/serving.Dockerfile --build-arg DEVICE=gpu docker
           docker build --check -f docker/pipeline.Dockerfile .
-      - run: docker build -f docker/pipeline.Dockerfile -t normdnn-pipeline .
+      - run: docker build --platform linux/amd64 -f docker/pipeline.Dockerfile -t normdnn-pipeline .
       - name: Train in the pipeline image
         run: |
           mkdir work

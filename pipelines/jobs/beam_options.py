@@ -4,6 +4,7 @@ import argparse
 import difflib
 import logging
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from normdnn_keras.errors import NormDNNError
 
-LOCAL, DASK = "FnApiRunner", "DaskRunner"
+LOCAL, DASK = "FnApiRunner", "apache_beam.runners.dask.dask_runner.DaskRunner"
 
 _AddOptions = Callable[[argparse.ArgumentParser], None]
 
@@ -42,7 +43,7 @@ def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
     """
     parser = _parser()
     given, _ = _parse(parser, arguments)
-    if (given.runner or "").lower().rpartition(".")[2] in ("dask", DASK.lower()):
+    if (given.runner or "").lower().rpartition(".")[2] in ("dask", "daskrunner"):
         return _dask_options(arguments)
     try:
         runner = create_runner(given.runner or LOCAL)
@@ -54,7 +55,7 @@ def pipeline_options(arguments: Sequence[str]) -> PipelineOptions:
         return _JobServerOptions(list(arguments))
 
     if stray := next((word for word in arguments if word.startswith("--dask_")), None):
-        raise NormDNNError(f"{stray.partition('=')[0]} has no effect without --runner={DASK}.")
+        raise NormDNNError(f"{stray.partition('=')[0]} has no effect without --runner=DaskRunner.")
     _refuse_unknown(parser, arguments)
     options = PipelineOptions(list(arguments))
     if isinstance(runner, DirectRunner | fn_runner.FnApiRunner):
@@ -74,12 +75,12 @@ def _dask_options(arguments: Sequence[str]) -> PipelineOptions:
     try:
         from apache_beam.runners.dask.dask_runner import DaskOptions
     except ImportError:
-        raise NormDNNError(f"--runner={DASK} needs Dask. Install normdnn-keras[dask].") from None
+        raise NormDNNError("--runner=DaskRunner needs Dask. Install normdnn-keras[dask].") from None
     _refuse_unknown(_parser(), arguments)
     options = PipelineOptions(list(arguments))
     own = options.view_as(DaskOptions)
     if not (own.address or own.scheduler_file):
-        raise NormDNNError(f"--runner={DASK} needs --dask_client_address=tcp://HOST:PORT.")
+        raise NormDNNError("--runner=DaskRunner needs --dask_client_address=tcp://HOST:PORT.")
     if not own.npartitions:
         own.partition_size = own.partition_size or 1
     options.view_as(StandardOptions).runner = DASK
@@ -118,9 +119,9 @@ def _parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[A
 
 
 def _refuse_unknown(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
-    given, unknown = _parse(parser, arguments)
+    _, unknown = _parse(parser, arguments)
     if unknown:
         name = unknown[0].partition("=")[0]
-        close = difflib.get_close_matches(name, [f"--{known}" for known in vars(given)], 1, 0.8)
+        close = difflib.get_close_matches(name, re.findall(r"--\w+", parser.format_usage()), 1, 0.8)
         remedy = f"Did you mean {close[0]}?" if close else "Options of normdnn go before --."
         raise NormDNNError(f"Beam has no option {name}. {remedy}")

@@ -127,14 +127,16 @@ class Signatures:
                 if slot >= (shared := group["ids"].shape[1] if group else 0):
                     slot, group = slot - shared, groups[CANDIDATE]
                 group["ids"] = refusals.with_times_read(group["ids"], slot, given[one.name], one)
+        types = MATRICES | {"ids": self.ranker.id_type}
         context, candidates = (
-            {n: x for n, x in groups[g].items() if n in MATRICES} for g in (CONTEXT, CANDIDATE)
+            {n: tf.cast(x, types[n]) for n, x in groups[g].items() if n in types}
+            for g in (CONTEXT, CANDIDATE)
         )
         return context, candidates
 
     def _ids(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            return {"ids": _side_by_side(*self._encode(columns))["ids"]}
+            return {"ids": tf.cast(_side_by_side(*self._encode(columns))["ids"], tf.int64)}
 
     def _predict(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):

@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -46,9 +47,14 @@ def test_a_cluster_trains_as_one_machine_does_and_outlives_its_processes(
             command = [sys.executable, "-c", PROGRAM, "train", run]
             return stack.enter_context(services.process(command, tmp_path / name, configs[name]))
 
+        def has_reached(epoch):
+            for name, process in processes.items():
+                assert process.poll() is None, said(name)
+            return epoch in said("worker-0")
+
         processes = {name: start(name) for name in configs}
         for name, epoch in (("worker-1", "Epoch 1"), ("ps-1", "Epoch 2")):
-            services.wait_for(lambda epoch=epoch: epoch in said("worker-0"))
+            services.wait_for(partial(has_reached, epoch))
             assert_all_on_loopback()
             processes[name].kill()
             processes[name].wait()

@@ -104,7 +104,8 @@ def test_with_docker_it_is_the_image_on_loopback(install, export):
     def values(flag):
         return [run[i + 1] for i, argument in enumerate(run) if argument == flag]
 
-    assert (values("--publish"), values("--gpus")) == (published, ["all"])
+    assert (values("--publish"), values("--gpus")) == (published, ["1"])
+    assert values("--env") == ["TF_FORCE_GPU_ALLOW_GROWTH=true"]
     mount = next(csv.reader(values("--mount")))
     assert mount == ["type=bind", f"source={export}", "target=/models/ctr", "readonly"]
     assert remove == ["rm", "--force", *values("--name")]

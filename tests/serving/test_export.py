@@ -184,6 +184,10 @@ def test_every_model_ranks_and_can_run_on_a_gpu(data, name):
         ]
         crossing = {x.name for op in on_device for x in op.inputs if x.op.device}
         assert 1 <= len(crossing) <= 3
+        if name == "normdnn":
+            # A GPU's kernels for int32 work in the host's memory. Those here only handle shapes.
+            made = [x for op in on_device for x in (*op.inputs, *op.outputs) if x.dtype == tf.int32]
+            assert all(x.shape.rank <= 1 or x.op.type == "Const" for x in made)
         assert not any(x.dtype == tf.string for op in on_device for x in op.inputs)
         assert {op.type for op in on_device if not has_gpu_kernel(op)} == set()
     np.testing.assert_allclose(*scores, atol=1e-5)

@@ -222,17 +222,34 @@ def test_bfloat16_also_trains_a_model_that_xla_does_not_compile():
     assert last < first
 
 
-def test_two_devices_take_the_same_steps_as_one():
+def test_two_devices_take_the_same_steps_as_one_and_drop_other_units():
     script = """
 import tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from tests.training.test_learner import *
+from normdnn_keras import layers
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 assert_same_weights(trained(batches(), strategy), trained(batches()))
 
 model = models.normdnn(FIELDS, hidden=(8,))
 train(learner_of(model, strategy=strategy), batches())
+
+masks = []
+
+class Watching(keras.layers.Layer):
+    def call(self, x, training=False):
+        if training and x.shape[0] is not None:
+            tf.numpy_function(lambda kept: masks.append(kept != 0), [x], [])
+        return x
+
+inputs = models.inputs(FIELDS)
+x = keras.layers.Dense(64)(keras.layers.Flatten()(layers.FieldEmbedding(FIELDS, 4)(inputs)))
+dropping = keras.Model(inputs, keras.layers.Dense(1)(Watching()(layers.HashedDropout(0.5)(x))))
+learner = learner_of(dropping, strategy=strategy)
+learner._compile(False)
+train(learner, batches())
+assert len(masks) == 6 and len({mask.tobytes() for mask in masks}) == 6
 print("batches", *{float(w) for w in model.weights if w.name == "batches"})
 """
     result = subprocess.run(

@@ -36,6 +36,8 @@ class Ranker:
 
     Attributes:
         variables: Every variable that it reads, once. An export stores these and not the model's.
+        id_type: The type in which it computes with ids. TensorFlow does int32 arithmetic on the
+            host, so int64 ids cross to a GPU once.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Ranker:
     ) -> None:
         self._model, self._front = reduced(model, self._types.precision), front
         self._tables: dict[TableLookup, FrozenTable] = {}
+        self.id_type = "int64" if front else MATRICES["ids"]
 
         def freeze(layer: TableLookup, rows: Tensor) -> None:
             self._tables[layer] = FrozenTable(layer.table.numpy(), self._types.table, self._kernels)
@@ -82,7 +85,7 @@ class Ranker:
         with reading(freeze):
             sample = self._fields.random_inputs(1)
             self._model(
-                front({}, _checked(sample, self._fields)) if front else sample, training=False
+                front({}, self._checked(sample, self._fields)) if front else sample, training=False
             )
         looked_up = {id(layer.table) for layer in self._tables}
         weights = [w for w in (*weights, *self._model.weights) if id(w) not in looked_up]
@@ -101,17 +104,27 @@ class Ranker:
             context: The model's inputs over the context's slots, with 1 row or N.
             candidates: The same over the other slots, with N rows.
         """
-        return self._run(_checked(context, self._context), _checked(candidates, self._candidates))
+        return self._run(
+            self._checked(context, self._context), self._checked(candidates, self._candidates)
+        )
 
     def score(self, inputs: Inputs) -> Tensor:
         """The logits of whole rows, as the model takes them."""
-        return self._run({}, _checked(inputs, self._fields))
+        return self._run({}, self._checked(inputs, self._fields))
 
     def _run(self, context: Inputs, rows: Inputs) -> Tensor:
         held = [(weight, ops.convert_to_tensor(value)) for weight, value in self._held]
         with keras.StatelessScope(held), reading(lambda layer, own: self._tables[layer](own)):
             x = self._front(context, rows) if self._front else _repeated(context, rows)
             return logits(self._model(x, training=False), self._fields.tasks)
+
+    def _checked(self, inputs: Inputs, fields: Schema) -> Inputs:
+        """The inputs that have slots, as tensors. A wrong width could otherwise be broadcast."""
+        for key, count in fields.widths.items():
+            if key not in inputs or tuple(inputs[key].shape[1:]) != (count,):
+                raise NormDNNError(f"These fields need the input {key!r} with {count} columns.")
+        types = MATRICES | {"ids": self.id_type}
+        return {key: ops.cast(inputs[key], types[key]) for key in fields.widths}
 
 
 def _repeated(context: Inputs, candidates: Inputs) -> Inputs:
@@ -120,11 +133,3 @@ def _repeated(context: Inputs, candidates: Inputs) -> Inputs:
         x = ops.broadcast_to(x, (rows, x.shape[1]))
         inputs[key] = join([x, candidates[key]]) if key in candidates else x
     return inputs
-
-
-def _checked(inputs: Inputs, fields: Schema) -> Inputs:
-    """The inputs that have slots, as tensors. A wrong width could otherwise be broadcast."""
-    for key, count in fields.widths.items():
-        if key not in inputs or tuple(inputs[key].shape[1:]) != (count,):
-            raise NormDNNError(f"These fields need the input {key!r} with {count} columns.")
-    return {key: ops.cast(inputs[key], MATRICES[key]) for key in fields.widths}

@@ -115,6 +115,7 @@ class Leader(Worker):
         self._pending = function, self.model.get_weights()
 
     def finish(self) -> keras.Model:
+        logger.info("Joining the tables")
         job, tables = self._job, [layer.table for layer in self.lookups]
         whole = job.custom.build(job.data.schema(job.train.loss), job.model, job.train.seed)
 
@@ -131,7 +132,6 @@ class Leader(Worker):
 
         if self._pending:
             self._pending[0](fill("best", self._pending[1]))
-        logger.info("Joining the tables")
         return fill("own", self.model.get_weights())
 
     def save_optimizer(self, path: Path) -> None:

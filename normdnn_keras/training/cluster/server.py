@@ -1,10 +1,12 @@
 """A parameter server: its share of the weights, with their optimizer and their checkpoints."""
 
+import gc
 import logging
 import math
 import re
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -33,36 +35,54 @@ _FAREWELL_SECONDS = 60
 def serve(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
     """Answers until the leader stops. Returns its error, if it had one."""
     assert cluster.server is not None
-    board, shares = _Board(cluster.workers), dict[str, _Share]()
+    server, address = _Server(cluster, folder, custom), cluster.servers[cluster.server]
+    logger.info("Parameter server %d listens on %s", cluster.server, address)
+    while True:
+        with closing(Listener(address, cluster.workers, server.answer)) as listener:
+            while server.board.outcome is None and server.wanted is None:
+                listener.poll()
+            if (outcome := server.board.outcome) is not None:
+                end = time.monotonic() + _FAREWELL_SECONDS * (cluster.server == 0)
+                while len(server.board.told) < cluster.workers and time.monotonic() < end:
+                    listener.poll()
+                return outcome
+        server.build()
 
-    def answer(worker: int, request: Message) -> Message | None:
+
+class _Server:
+    """`wanted` is the job whose model has to be built before the next request."""
+
+    def __init__(self, cluster: Cluster, folder: RunFolder, custom: Custom) -> None:
+        self._cluster, self._folder, self._custom = cluster, folder, custom
+        self.board, self._term, self._error = _Board(cluster.workers), "", ""
+        self.wanted: dict[str, Any] | None = None
+        self._share: _Share | None = None
+
+    def answer(self, worker: int, request: Message) -> Message | None:
         method, term, given = (request.data[name] for name in ("method", "term", "with"))
+        if method in _Board.METHODS:
+            return getattr(self.board, method)(worker, **given)
+        if method == "start":
+            if term != self._term:
+                self._term, self._share, self._error, self.wanted = term, None, "", given["job"]
+            return Message()
+        if term != self._term or method not in _Share.METHODS:
+            return Message({"lost": True})
+        if self._share is None:
+            return Message({"error": self._error})
         try:
-            if method in _Board.METHODS:
-                return getattr(board, method)(worker, **given)
-            if method == "start":
-                shares.clear()
-                shares[term] = _Share(Job.of(given["job"], folder, custom), cluster, folder)
-                return Message()
-            if term not in shares or method not in _Share.METHODS:
-                return Message({"lost": True})
-            return Message({}, getattr(shares[term], method)(request.arrays, **given) or ())
+            return Message({}, getattr(self._share, method)(request.arrays, **given) or ())
         except (NormDNNError, OSError) as error:
             return Message({"error": str(error)})
 
-    listener = Listener(cluster.servers[cluster.server], cluster.workers, answer)
-    logger.info(
-        "Parameter server %d listens on %s", cluster.server, cluster.servers[cluster.server]
-    )
-    try:
-        while board.outcome is None:
-            listener.poll()
-        end = time.monotonic() + _FAREWELL_SECONDS
-        while not cluster.server and len(board.told) < cluster.workers and time.monotonic() < end:
-            listener.poll()
-        return board.outcome
-    finally:
-        listener.close()
+    def build(self) -> None:
+        described, self.wanted = self.wanted or {}, None
+        gc.collect()
+        try:
+            job = Job.of(described, self._folder, self._custom)
+            self._share = _Share(job, self._cluster, self._folder)
+        except (NormDNNError, OSError) as error:
+            self._error = str(error)
 
 
 class _Board:

@@ -121,6 +121,8 @@ class _Talk:
 class Listener:
     """Answers the workers' requests one at a time, on the thread that calls `poll`.
 
+    Setting TensorFlow's seed destroys the functions that it serves, so close it first.
+
     Args:
         answer: Gives a worker's answer, or None to have it wait a while for a later or empty one.
     """
