@@ -11,7 +11,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.speed import client, commands, preprocessing, serving, training
+from benchmarks.speed import client, commands, preprocessing, runs, serving, training
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.processes import ROOT, ContenderError
 from benchmarks.speed.results import Row, markdown
@@ -23,6 +23,8 @@ CASES = {
     "startup": commands.startup,
     "preprocess-2m": preprocessing.two_million,
     "preprocess-10m": preprocessing.ten_million,
+    "timed": preprocessing.timed,
+    "forms": preprocessing.forms,
     "transform": preprocessing.transform,
     "shapes": preprocessing.shapes,
     "readers": preprocessing.formats,
@@ -32,6 +34,10 @@ CASES = {
     "embedded": serving.embedded,
     "client": client.client,
     "predict": commands.predict,
+    "release": runs.release,
+    "catboost": runs.catboost,
+    "refresh": runs.refresh,
+    "demo": runs.demo,
     "full": commands.full,
 }
 
@@ -50,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, default=3, help="of steady state, where time ends a run")
     add("--skip", action="append", default=[], metavar="WORD", help="a contender, or limit")
     add("--peers", type=Path, default=ROOT / ".venv-peers/bin/python", metavar="PYTHON")
+    add("--data", type=Path, default=ROOT / "data", help="the real logs, for release and catboost")
     add("--work", type=Path, default=ROOT / "build/benchmarks", help="for logs and results")
     return parser
 
@@ -61,10 +68,10 @@ def main() -> int:
     chosen = []
     for word in options.cases or [name for name in CASES if name != "full"]:
         name, _, count = word.partition(":")
-        runs = count or str(options.runs)
-        if name not in CASES or not runs.isdecimal() or not int(runs):
+        count = count or str(options.runs)
+        if name not in CASES or not count.isdecimal() or not int(count):
             parser.error(f"{word!r} is not a case, with at least one run. See --help.")
-        chosen.append((name, int(runs)))
+        chosen.append((name, int(count)))
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)
     work = options.work.absolute()
@@ -73,11 +80,18 @@ def main() -> int:
     table: list[Row] = []
     failed = False
     with tempfile.TemporaryDirectory(dir=work) as scratch:
-        for name, runs in chosen:
+        for name, count in chosen:
             logger.info("%s", name)
             start = time.perf_counter()
             try:
-                bench = Bench(work, Path(scratch), options.peers.absolute(), runs, **shared)
+                bench = Bench(
+                    work,
+                    Path(scratch),
+                    options.peers.absolute(),
+                    options.data.absolute(),
+                    count,
+                    **shared,
+                )
                 rows = list(CASES[name](bench))
             except (ContenderError, NormDNNError, OSError) as error:
                 logger.error("The case %s failed: %s", name, error)

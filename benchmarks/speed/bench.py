@@ -37,6 +37,7 @@ class Bench:
         work: Keeps generated logs and preprocessed runs between calls.
         scratch: Holds what only this call needs.
         peers: The Python of the peers' environment.
+        data: The real logs, as docs/accuracy.md lists them.
         scale: Multiplies the sizes of the logs.
         seconds: How long a steady state is timed.
         skip: Leaves out the contenders whose names hold one of these words.
@@ -45,6 +46,7 @@ class Bench:
     work: Path
     scratch: Path
     peers: Path
+    data: Path
     runs: int
     scale: float
     seconds: float

@@ -45,6 +45,44 @@ def multi_valued(random: Random, rows: int) -> pa.Table:
     return _labelled(random, columns)
 
 
+def timed(rows: int, days: float, first_day: float = 0, seed: int = 0) -> pa.Table:
+    """Users, items and four more categories, in the order of their times."""
+    random, start = np.random.default_rng(seed), 1_767_225_600 + round(first_day * 86_400)
+    sizes = {
+        "user_id": 2_000_000,
+        "item_id": 200_000,
+        "site": 5000,
+        "app": 500,
+        "city": 200,
+        "os": 6,
+    }
+    ranks = {name: zipf(random, size, rows) for name, size in sizes.items()}
+    # No user has a tenth of a real log.
+    ranks["user_id"] = ranks["user_id"] // 200 * 200 + random.integers(200, size=rows)
+    logit = sum(x * 2_654_435_761 % 1000 / 1000 - 0.5 for x in ranks.values()) - 2
+    columns = {
+        n: pc.binary_join_element_wise(n[0], pa.array(x).cast("str"), "") for n, x in ranks.items()
+    }
+    times = start + np.sort(random.integers(round(days * 86_400), size=rows))
+    return pa.table(
+        {"time": times, "click": random.binomial(1, 1 / (1 + np.exp(-logit)))} | columns
+    )
+
+
+def write_timed(rows: int, days: float, path: Path, **more: float) -> None:
+    _csv(timed(rows, days, **more), path)
+
+
+def cut_up(log: Path, files: int, folder: Path) -> None:
+    """A CSV file's rows in so many files."""
+    folder.mkdir()
+    with log.open("rb") as source:
+        head = source.readline()
+        for number in range(files):
+            rows = source.read(log.stat().st_size // files) + source.readline()
+            (folder / f"{number}.csv").write_bytes(head + rows)
+
+
 def write(shape: Callable[[Random, int], pa.Table], rows: int, path: Path) -> None:
     """Writes a log in the format that the path's suffix names."""
     random = np.random.default_rng(0)

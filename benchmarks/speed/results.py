@@ -19,7 +19,7 @@ class Row:
     """One measure of ours, beside a peer's.
 
     Attributes:
-        measure: A key of `Samples.values`, ending in its unit. Of a rate (`/s`) more is better.
+        measure: A key of `Samples.values`. Of a rate (`/s`) or an AUC, more is better.
         ratio: The target for how many times better than the peer we are.
         most: The target for our own value.
         limit: The value that the matrix products alone would allow.
@@ -58,7 +58,7 @@ class Row:
     def _gain(self, ours: float | None, other: float | None) -> float | None:
         if not ours or not other:
             return None
-        return ours / other if self.measure.endswith("/s") else other / ours
+        return ours / other if self.measure.endswith(("/s", "AUC")) else other / ours
 
     def _shown(self, samples: Samples | None) -> str:
         if samples is None:
@@ -82,4 +82,4 @@ def _verdict(value: float | None, least: float) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.{4 if value < 1 else 3}g}"

@@ -15,9 +15,12 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
 
 
-def fitted_to(config: TrainConfig, data: Summary) -> TrainConfig:
+def fitted_to(config: TrainConfig, data: Summary, workers: int = 1) -> TrainConfig:
     """With the batch size and L2 filled in. A small log needs small batches for enough steps."""
     rows, l2 = data.splits["train"].rows + data.replayed, config.table_prior / data.counted_rows
-    batch = min(config.batch_size or min(1000, max(64, rows // 100)), rows)
-    update = {"batch_size": batch, "table_l2": l2 if config.table_l2 is None else config.table_l2}
+    batch = min(config.batch_size or min(1000 * workers, max(64, rows // 100)), rows)
+    update = {
+        "batch_size": max(1, batch // workers) * workers,
+        "table_l2": l2 if config.table_l2 is None else config.table_l2,
+    }
     return config.model_copy(update=update)

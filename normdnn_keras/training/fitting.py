@@ -62,7 +62,8 @@ def fit(
         raise NormDNNError(
             "Training from shards needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow."
         )
-    job = Job(data, model, train := fitted_to(train, data.summary), custom)
+    train = fitted_to(train, data.summary, cluster.workers if cluster else 1)
+    job = Job(data, model, train, custom)
 
     def on_this_machine() -> Learner:
         fields = data.schema(train.loss)

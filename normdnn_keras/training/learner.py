@@ -55,15 +55,13 @@ class Learner:
     Args:
         config: With its batch size.
         steps: The most that training will take.
+        workers: How many processes share each batch.
 
     Attributes:
         own_weights: What it trains beside the model's weights.
         dense: Those and the model's, but for the tables of its `lookups`.
         network: Scores with the current weights.
-        workers: How many processes take the steps.
     """
-
-    workers = 1
 
     def __init__(
         self,
@@ -76,10 +74,12 @@ class Learner:
         steps: int = 1,
         strategy: tf.distribute.Strategy | None = None,
         position: PositionTerm | None = None,
+        workers: int = 1,
     ) -> None:
         self.position, self.own_weights = position, [position.weight] if position else []
         self.model, self._fields, self._config = model, fields, config
-        self._size = size = config.batch_size or 1
+        self.workers = workers
+        self._size = size = (config.batch_size or 1) // workers
         self._strategy = strategy if strategy and size >= strategy.num_replicas_in_sync else None
         self.lookups, rows = Trace(model, fields, size).sparse_tables()
         self.feeder = Feeder(rows, [layer.rows for layer in self.lookups])
@@ -92,7 +92,7 @@ class Learner:
         self.new_optimizer = partial(Optimizer, given=given, steps=steps)
         self.optimizer = self.new_optimizer(self.dense, self._tables, config)
         self.network: Callable[..., Any] = model
-        self._scale = float(size if config.reduction == "sum" else 1)
+        self._scale = float(size * workers if config.reduction == "sum" else 1)
         self.objective = Objective(
             model, self.optimizer.keras, fields.tasks, custom, negative_rate, self._scale
         )

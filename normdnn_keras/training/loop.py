@@ -89,9 +89,9 @@ class Training(keras.callbacks.Callback):
             logger.info("Resuming from step %s", f"{self._history.step:,}")
         self._checks = min(config.checks_per_epoch, stream.steps)
         # The EMA and deferred L2 pass over whole tables, so larger ones wait longer.
-        self._stride = max(8 * learner.workers, learner.weight_count // (125 * stream.batch_size))
+        self._stride = max(8, learner.weight_count // (125 * stream.batch_size))
         between = stream.steps // self._checks
-        most = min(self._stride, max(1, 16_384 // stream.batch_size) * learner.workers)
+        most = min(self._stride, max(1, 16_384 * learner.workers // stream.batch_size))
         model.steps_per_execution = math.ceil(between / math.ceil(between / most))
         self._checked = self._passed = self._history.step
         self._loss, self._logs, self._is_compiled = 0.0, dict[str, Any](), False

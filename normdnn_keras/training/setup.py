@@ -47,7 +47,11 @@ class Job(NamedTuple):
 
 
 def learner_for(
-    model: keras.Model, job: Job, kind: type[L], strategy: tf.distribute.Strategy | None = None
+    model: keras.Model,
+    job: Job,
+    kind: type[L],
+    strategy: tf.distribute.Strategy | None = None,
+    workers: int = 1,
 ) -> L:
     data, _, train, custom = job
     fields, has_position = data.schema(train.loss), data.summary.data.position is not None
@@ -60,4 +64,5 @@ def learner_for(
         steps=train.epochs * Stream(data, train).steps,
         strategy=strategy or default_strategy(),
         position=PositionTerm(fields, data.training_sample(200_000)) if has_position else None,
+        workers=workers,
     )

@@ -18,17 +18,17 @@ class Stream:
 
     def __init__(self, data: EncodedData, config: TrainConfig) -> None:
         self.data, self._config, self._stand_ins = data, config, StandIns(data)
-        self.batch_size = fitted_to(config, data.summary).batch_size or 1
+        self.batch_size = config.batch_size or fitted_to(config, data.summary).batch_size or 1
         self.steps = -(-data.training_rows // self.batch_size)
 
     def epoch(
         self, number: int, first_step: int = 0, worker: int = 0, workers: int = 1
     ) -> Iterator[Arrays]:
-        """The batches of the steps that are `worker` modulo `workers`, from its own rows."""
+        """The batches, or one worker's share of each, from its own rows."""
         seeds = (self._seed(number, again) for again in count())
         windows = chain.from_iterable(self._windows(seed, worker, workers) for seed in seeds)
-        done, total = (len(range(worker, stop, workers)) for stop in (first_step, self.steps))
-        return islice(rebatch(read_ahead(windows), self.batch_size), done, total)
+        batches = rebatch(read_ahead(windows), self.batch_size // workers)
+        return islice(batches, first_step, self.steps)
 
     def _seed(self, *numbers: int) -> int:
         return int(np.random.SeedSequence([self._config.seed, *numbers]).generate_state(1)[0])

@@ -1,7 +1,6 @@
 """The worker that runs the training loop. Between rounds its own dense weights are the model's."""
 
 import logging
-import time
 from collections.abc import Callable, Generator
 from functools import partial
 from pathlib import Path
@@ -12,12 +11,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from normdnn_keras.errors import NormDNNError
 from normdnn_keras.layers import TableLookup
 from normdnn_keras.layers.table_lookup import reading
 from normdnn_keras.storage.files import entries
 from normdnn_keras.storage.paths import Location
-from normdnn_keras.training.cluster import transport
 from normdnn_keras.training.cluster.servers import Restarted, Servers
 from normdnn_keras.training.cluster.spec import Cluster
 from normdnn_keras.training.cluster.worker import Round, Worker
@@ -27,8 +24,6 @@ from normdnn_keras.training.state import State
 from normdnn_keras.training.stream import Stream
 
 logger = logging.getLogger(__name__)
-
-_QUIET_SECONDS = 30
 
 
 class Leader(Worker):
@@ -77,17 +72,12 @@ class Leader(Worker):
             done += steps
 
     def train(self, feed: Round) -> tuple[float, dict[str, Any]]:
-        servers, name = self._servers, uuid4().hex
+        servers = self._servers
         servers.put_dense([weight.numpy() for weight in self.dense])
-        servers.call(0, "post", name=name, term=servers.term, job=self._described, round=feed)
-        (loss, logs), start, told = self.take_steps(feed), time.monotonic(), False
-        while not (others := servers.call(0, "reports", order=name).data):
-            if time.monotonic() - start > transport.PATIENCE:
-                raise NormDNNError("A worker is lost. The same command resumes once it is back.")
-            if not told and (told := time.monotonic() - start > _QUIET_SECONDS):
-                logger.warning("Waiting for a worker")
+        servers.call(0, "post", name=(servers.term, servers.step), job=self._described, round=feed)
+        loss, logs = self.take_steps(feed)
         self.pull({})
-        return (loss + others["loss"]) / feed.steps, logs
+        return loss / feed.steps, logs
 
     def _scores(self, inputs: Any) -> Any:
         def look_up(layer: TableLookup, rows: tf.Tensor) -> tf.Tensor | None:

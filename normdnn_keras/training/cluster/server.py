@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ Arrays = Sequence[np.ndarray]
 
 BETWEEN_STEPS = ("pass_over_tables", "swap", "use_average", "keep_best", "use_best", "lower_rate")
 
-_FAREWELL_SECONDS = 60
+_FAREWELL_SECONDS = 60, 3
+"""How long the first server stays to tell the workers of the end, and how long the others do."""
 
 
 def serve(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
@@ -42,7 +44,7 @@ def serve(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
             while server.board.outcome is None and server.wanted is None:
                 listener.poll()
             if (outcome := server.board.outcome) is not None:
-                end = time.monotonic() + _FAREWELL_SECONDS * (cluster.server == 0)
+                end = time.monotonic() + _FAREWELL_SECONDS[cluster.server > 0]
                 while len(server.board.told) < cluster.workers and time.monotonic() < end:
                     listener.poll()
                 return outcome
@@ -54,7 +56,7 @@ class _Server:
 
     def __init__(self, cluster: Cluster, folder: RunFolder, custom: Custom) -> None:
         self._cluster, self._folder, self._custom = cluster, folder, custom
-        self.board, self._term, self._error = _Board(cluster.workers), "", ""
+        self.board, self._term, self._error = _Board(), "", ""
         self.wanted: dict[str, Any] | None = None
         self._share: _Share | None = None
 
@@ -66,12 +68,15 @@ class _Server:
             if term != self._term:
                 self._term, self._share, self._error, self.wanted = term, None, "", given["job"]
             return Message()
-        if term != self._term or method not in _Share.METHODS:
+        if term != self._term or method not in _Share.METHODS or self.board.outcome is not None:
             return Message({"lost": True})
         if self._share is None:
             return Message({"error": self._error})
+        if method == "pull" and given.pop("step") > self._share.steps:
+            return None
         try:
-            return Message({}, getattr(self._share, method)(request.arrays, **given) or ())
+            arrays = getattr(self._share, method)(request.arrays, **given)
+            return Message({"done": True}, arrays or ())
         except (NormDNNError, OSError) as error:
             return Message({"error": str(error)})
 
@@ -86,35 +91,23 @@ class _Server:
 
 
 class _Board:
-    """The leader's latest order, and the workers' reports on it."""
+    """The leader's latest order, and at last its `outcome`."""
 
-    METHODS = ("post", "next_order", "report", "reports", "stop")
+    METHODS = ("post", "next_order", "stop")
 
-    def __init__(self, workers: int) -> None:
-        self._workers, self._order, self._reports = workers, dict[str, Any](), dict[int, Any]()
+    def __init__(self) -> None:
+        self._order, self.told = dict[str, Any](), {0}
         self.outcome: str | None = None
-        self.told = {0}
 
     def post(self, _: int, **order: Any) -> Message:
-        self._order, self._reports = order, {}
+        self._order = order
         return Message()
 
-    def next_order(self, worker: int) -> Message | None:
+    def next_order(self, worker: int, done: Any) -> Message | None:
         if self.outcome is not None:
             self.told.add(worker)
             return Message({"stop": self.outcome})
-        return Message(self._order) if self._order and worker not in self._reports else None
-
-    def report(self, worker: int, order: str, loss: float | None) -> Message:
-        if order == self._order.get("name"):
-            self._reports[worker] = loss
-        return Message()
-
-    def reports(self, _: int, order: str) -> Message | None:
-        if order != self._order.get("name") or None in self._reports.values():
-            return Message({"lost": True})
-        is_done = len(self._reports) == self._workers - 1
-        return Message({"loss": sum(self._reports.values())}) if is_done else None
+        return Message(self._order) if self._order.get("name", done) != done else None
 
     def stop(self, _: int, error: str) -> Message:
         self.outcome = error
@@ -148,6 +141,7 @@ class _Share:
         # A worker clips its gradients, since only it has them all.
         unclipped = job.train.model_copy(update={"clip_norm": None})
         self._optimizer = learner.new_optimizer(self._dense, self._tables, unclipped)
+        self.steps, self._workers, self._sent = 0, cluster.workers, dict[int, Arrays]()
         self._room = [0] * len(self._tables)
         self._step = tf.function(self._apply, jit_compile=True, autograph=False)
         self._scatter = tf.function(_scatter, jit_compile=True, autograph=False)
@@ -158,22 +152,34 @@ class _Share:
         found = [_view(self._tables[n]).take(own, 0) for n, own in zip(tables, rows, strict=True)]
         return found + [weight.numpy() for weight in self._dense if dense]
 
-    def push(self, arrays: Arrays) -> None:
-        """Each new shape compiles the step again, so the rows are padded to one that only grows."""
-        count, rows, gradients = len(self._tables), [], []
-        for i, table in enumerate(self._tables):
-            if (size := len(arrays[i])) >= self._room[i]:
-                self._room[i] = size + size // 8 + 64
-            padding = (0, self._room[i] - size)
-            rows.append(np.pad(arrays[i], padding, constant_values=table.shape[0]))
-            gradients.append(np.pad(arrays[count + i], [padding, (0, 0)]))
-        self._step(
-            *tf.nest.map_structure(tf.constant, (list(arrays[2 * count :]), rows, gradients))
-        )
+    def push(self, arrays: Arrays, step: int, worker: int) -> None:
+        """A restarted worker sends again what was applied before, which counts for nothing."""
+        if step == self.steps:
+            self._sent[worker] = arrays
+        if len(self._sent) < self._workers:
+            return
+        sent, count = [self._sent.pop(n) for n in range(self._workers)], len(self._tables)
+        dense = [reduce(np.add, own) for own in zip(*(x[2 * count :] for x in sent), strict=True)]
+        sums = [self._summed(i, [(x[i], x[count + i]) for x in sent]) for i in range(count)]
+        self._step(*tf.nest.map_structure(tf.constant, (dense, sums)))
+        self.steps += 1
 
-    def _apply(self, dense: Tensors, rows: Tensors, gradients: Tensors) -> None:
-        own = zip(self._tables, rows, gradients, strict=True)
-        self._optimizer.apply(dense, [Touched(n, tf.gather(table, n), x) for table, n, x in own])
+    def _summed(self, number: int, sent: list[tuple[np.ndarray, np.ndarray]]) -> Arrays:
+        """A table's rows and their gradients. Each new shape is compiled, so it only grows."""
+        table, distinct = self._tables[number], np.unique(np.concatenate([own for own, _ in sent]))
+        if (size := len(distinct)) >= self._room[number]:
+            self._room[number] = size + size // 8 + 64
+        total = np.zeros((self._room[number], table.shape[1]), np.float32)
+        for rows, gradients in sent:
+            total[np.searchsorted(distinct, rows)] += gradients
+        return np.pad(distinct, (0, len(total) - size), constant_values=table.shape[0]), total
+
+    def _apply(self, dense: Tensors, sums: list[Tensors]) -> None:
+        touched = [
+            Touched(rows, tf.gather(table, rows), total / self._workers)
+            for table, (rows, total) in zip(self._tables, sums, strict=True)
+        ]
+        self._optimizer.apply([total / self._workers for total in dense], touched)
 
     def put_dense(self, arrays: Arrays) -> None:
         for weight, values in zip(self._dense, arrays, strict=True):

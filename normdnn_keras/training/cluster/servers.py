@@ -4,17 +4,25 @@ Of `n` servers, number `i` holds each table's rows `i`, `i + n` and so on, and e
 dense weight.
 """
 
+import logging
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from normdnn_keras.errors import NormDNNError
+from normdnn_keras.training.cluster import transport
 from normdnn_keras.training.cluster.spec import Cluster
 from normdnn_keras.training.cluster.transport import Channel, Message
 
+logger = logging.getLogger(__name__)
+
 _CELLS_AT_ONCE = 2**22
+_QUIET_SECONDS = 30
 
 
 class Restarted(Exception):
@@ -26,12 +34,14 @@ class Servers:
 
     Attributes:
         term: Names the weights that the leader last set up.
+        step: The steps that they have to have taken before this worker reads them.
     """
 
     def __init__(self, cluster: Cluster) -> None:
-        self.channels = [Channel(address, cluster.worker or 0) for address in cluster.servers]
+        self._worker = cluster.worker or 0
+        self.channels = [Channel(address, self._worker) for address in cluster.servers]
         self._pool, self.count = ThreadPoolExecutor(len(self.channels)), len(self.channels)
-        self.term = ""
+        self.term, self.step = "", 0
 
     def call(self, server: int, method: str, arrays: Sequence[Any] = (), **data: Any) -> Message:
         request = Message({"method": method, "term": self.term, "with": data}, arrays)
@@ -59,7 +69,13 @@ class Servers:
             [own[chosen] // self.count for own, chosen in zip(rows.values(), one, strict=True)]
             for one in owners
         ]
-        answers, found = self.each("pull", asked, tables=list(rows), dense=dense), []
+        start, told, found = time.monotonic(), False, []
+        pull = partial(self.each, "pull", asked, tables=list(rows), dense=dense, step=self.step)
+        while not all(map(attrgetter("data"), answers := pull())):
+            if time.monotonic() - start > transport.PATIENCE:
+                raise NormDNNError("A worker is lost. The same command resumes once it is back.")
+            if not told and (told := time.monotonic() - start > _QUIET_SECONDS):
+                logger.warning("Waiting for a worker")
         for i, own in enumerate(rows.values()):
             found.append(np.empty((len(own), answers[0].arrays[i].shape[1]), np.float32))
             for chosen, answer in zip(owners, answers, strict=True):
@@ -71,7 +87,7 @@ class Servers:
     def push(
         self, rows: list[np.ndarray], gradients: list[np.ndarray], dense: list[np.ndarray]
     ) -> None:
-        """Has them take a step, by the gradients of each table's rows and of the dense weights."""
+        """Sends this step's gradients of each table's rows and of the dense weights."""
         sent = []
         for server in range(self.count):
             chosen = [np.flatnonzero(own % self.count == server) for own in rows]
@@ -80,7 +96,8 @@ class Servers:
                 + [own[x] for own, x in zip(gradients, chosen, strict=True)]
                 + dense[server :: self.count]
             )
-        self.each("push", sent)
+        self.each("push", sent, step=self.step, worker=self._worker)
+        self.step += 1
 
     def put_dense(self, weights: list[np.ndarray]) -> None:
         self.each("put_dense", [weights[n :: self.count] for n in range(self.count)])

@@ -1,6 +1,7 @@
 """A worker: it takes steps on its own rows, with the weights that it reads from the servers."""
 
 import logging
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 class Round(NamedTuple):
-    """So many `steps` of an epoch from its step `first`, which all workers share."""
+    """So many `steps` of an epoch from its step `first`."""
 
     is_last_pass: bool
     epoch: int
@@ -45,14 +46,14 @@ class Worker(Learner):
     def of(cls, job: Job, cluster: Cluster, servers: Servers) -> Any:
         with tables_elsewhere() as tables:
             model = job.custom.build(job.data.schema(job.train.loss), job.model, job.train.seed)
-        self = learner_for(model, job, cls)
+        self = learner_for(model, job, cls, workers=cluster.workers)
         if whole := [layer.path for layer in tables if layer not in self.lookups]:
             raise NormDNNError(
                 f"The table {whole[0]} is frozen, or is not read by the batch's ids alone, so it "
                 "cannot be split over parameter servers. Train this model on one machine."
             )
         self._job, self._servers = job, servers
-        self._number, self.workers = cluster.worker or 0, cluster.workers
+        self._number = cluster.worker or 0
         for variable in model.non_trainable_variables:
             variable.assign(reseeded(variable, variable.value, self._number << 20))
         return self
@@ -68,9 +69,8 @@ class Worker(Learner):
             batches = stream.epoch(order.epoch, order.first, self._number, self.workers)
             self._feeds = read_ahead(self.feeder([batch], 1) for batch in batches)
         stop = order.first + order.steps
-        count = sum(step % self.workers == self._number for step in range(order.first, stop))
         total, logs = 0.0, dict[str, Any]()
-        for feed in islice(self._feeds, count):
+        for feed in islice(self._feeds, order.steps):
             loss, logs = self._step(feed)
             total, self.steps_taken = total + loss, self.steps_taken + 1
         self._place = order.is_last_pass, order.epoch, stop
@@ -116,8 +116,9 @@ class Worker(Learner):
 def work(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
     """Follows the leader's orders until it stops. Returns its error, if it had one."""
     servers, worker, described = Servers(cluster), None, None
+    done = None
     while True:
-        order = servers.call(0, "next_order").data
+        order = servers.call(0, "next_order", done=done).data
         if "stop" in order:
             steps = worker.steps_taken if worker else 0
             moved = sum(channel.moved for channel in servers.channels)
@@ -128,9 +129,6 @@ def work(cluster: Cluster, folder: RunFolder, custom: Custom) -> str:
         if worker is None or order["job"] != described:
             worker = Worker.of(Job.of(described := order["job"], folder, custom), cluster, servers)
             logger.info("Training as worker %d of %d", cluster.worker, cluster.workers)
-        servers.term = order["term"]
-        try:
-            loss = worker.take_steps(Round(*order["round"]))[0]
-        except Restarted:
-            loss = None
-        servers.call(0, "report", order=order["name"], loss=loss)
+        done = servers.term, servers.step = order["name"]
+        with suppress(Restarted):
+            worker.take_steps(Round(*order["round"]))
