@@ -82,7 +82,7 @@ files.copy(*map(paths.locate, sys.argv[1:]))"""
 def train(work: Path, given: argparse.Namespace) -> dict[str, Any]:
     """A preprocessed RUN with two workers and two parameter servers, and on one machine."""
     configs, found = services.tf_configs(workers=2, servers=2), dict[str, Any]()
-    command = [sys.executable, "-m", "normdnn_keras", "train", *given.options]
+    command = [sys.executable, "-m", "normdnn_keras", "train", "--seed", given.seed]
     copy(given.run, alone := work / "alone")
     with services.s3(work / "s3"), ExitStack() as stack:
         copy(given.run, run := _BUCKET / "run")
@@ -138,7 +138,7 @@ def main() -> None:
         options.set_defaults(case=case)
     own[preprocess].add_argument("--rows", type=int, default=10_000_000)
     own[train].add_argument("run", type=Path, metavar="RUN")
-    own[train].add_argument("options", nargs="*", help="after --, those of normdnn train")
+    own[train].add_argument("--seed", default="0")
     own[train].add_argument("--kill", metavar="NAME", help="such as worker-1, after an epoch")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

@@ -31,6 +31,7 @@ CASES = {
     "train": training.normdnn,
     "models": training.models,
     "serve": serving.tf_serving,
+    "history": serving.history,
     "embedded": serving.embedded,
     "client": client.client,
     "predict": commands.predict,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.speed import exports, limits
-from benchmarks.speed.bench import NORMDNN, OURS, Bench
+from benchmarks.speed.bench import NORMDNN, OURS, PEERS_SIZE, Bench
 from benchmarks.speed.processes import run
 from benchmarks.speed.results import Row, Samples
 
@@ -25,7 +25,7 @@ def startup(bench: Bench) -> Iterator[Row]:
 def predict(bench: Bench) -> Iterator[Row]:
     """Scoring a file of 2M rows, beside the matrix products alone."""
     rows = bench.scaled(2_000_000)
-    command = ("predict", bench.log(rows), "--export", exports.ours(bench))
+    command = ("predict", bench.log(rows), "--export", exports.ours(bench, model=PEERS_SIZE))
 
     def score() -> dict[str, float]:
         done = bench.normdnn(*command, "--out", bench.scratch / "scores.csv")

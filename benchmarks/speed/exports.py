@@ -4,30 +4,71 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet
 
+from benchmarks.criteo_shaped import zipf
 from benchmarks.peers.columns import CATEGORIES, NAMES, NUMBERS
-from benchmarks.speed.bench import NORMDNN, PEERS_SIZE, Bench, clone
+from benchmarks.speed.bench import CONTEXT, NORMDNN, Bench, clone
 from normdnn_keras.serving import external
 from normdnn_keras.serving.endpoint import Endpoint
 from normdnn_keras.serving.ports import free_ports
 
 _LOG_ROWS = 200_000
+_BRIEFLY = ("--epochs=1", "--set=train.checks_per_epoch=1")
 _HOST = "127.0.0.1"
 
 
-def ours(bench: Bench, setting: str | None = None) -> Path:
-    """NormDNN's export after one epoch, with a setting such as `table=int8`."""
-    trained = bench.scratch / "trained"
+def ours(bench: Bench, setting: str | None = None, model: str | None = None) -> Path:
+    """NormDNN's export after one epoch, with a setting such as `table=int8` and its layers."""
+    trained = bench.scratch / f"trained-{model}"
     if not trained.exists():
         clone(bench.preprocessed(_log_rows(bench)), trained)
-        bench.normdnn("train", trained, PEERS_SIZE, "--epochs=1", "--set=train.checks_per_epoch=1")
-    run = bench.scratch / f"export-{setting}"
+        bench.normdnn("train", trained, *filter(None, [model]), *_BRIEFLY)
+    run = bench.scratch / f"export-{model}-{setting}"
     if not run.exists():
         options = ("--set", f"export.{setting}") if setting else ()
         bench.normdnn("export", clone(trained, run), *options)
     return run / "export"
+
+
+def joined(bench: Bench) -> tuple[Path, pa.Table]:
+    """An export whose candidates' columns come from a side table, and rows of requests for it.
+
+    The table has one row for every four of the log, and its key is the first of those columns.
+    """
+    rows = raw_rows(bench)
+    key, *others = (name for name in rows.column_names if name not in CONTEXT)
+    random, count = np.random.default_rng(0), len(rows) // 4
+    items = rows.select(others)[:count].append_column(key, [np.char.mod("%08x", np.arange(count))])
+    log = rows.select(CONTEXT).append_column(key, items[key].take(zipf(random, count, len(rows))))
+    with bench.temporary() as folder:
+        pyarrow.parquet.write_table(items, folder / "items.parquet")
+        labelled = log.append_column("label", [random.binomial(1, 0.25, len(log))])
+        pyarrow.parquet.write_table(labelled, folder / "log.parquet")
+        words = (folder / "log.parquet", "--join", folder / "items.parquet", "--set=data.pairs=[]")
+        run = bench.scratch / "joined"
+        bench.normdnn("run", *words, "--context", ",".join(CONTEXT), *_BRIEFLY, "--out", run)
+    return run / "export", log.combine_chunks()
+
+
+def with_history(bench: Bench, events: int) -> tuple[Path, pa.Table]:
+    """An export of a user, an item and a history of so many items, and rows of requests for it."""
+    random, count = np.random.default_rng(0), 20_000
+    items = pa.array(np.char.mod("i%d", zipf(random, 100_000, count * (events + 1))))
+    lists = pa.ListArray.from_arrays(np.arange(count + 1) * events, items[count:])
+    users = np.char.mod("u%d", zipf(random, 100_000, count))
+    log = pa.table({"user": users, "item": items[:count], "history": pc.binary_join(lists, "|")})
+    role = "--set=data.columns=[{name: history, role: sequence, candidate: item}]"
+    with bench.temporary() as folder:
+        labelled = log.append_column("label", [random.binomial(1, 0.25, count)])
+        pyarrow.parquet.write_table(labelled, folder / "log.parquet")
+        words = (folder / "log.parquet", role, "--context=user,history", "--set=data.pairs=[]")
+        bench.normdnn("run", *words, *_BRIEFLY, "--out", run := bench.scratch / "history")
+    return run / "export", log
 
 
 def usual(bench: Bench) -> Path:

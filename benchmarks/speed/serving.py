@@ -1,20 +1,20 @@
 """The cases that time servers, with requests that were serialized beforehand."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import grpc
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.speed import exports, limits
-from benchmarks.speed.bench import CONTEXT, Bench
+from benchmarks.speed import exports
+from benchmarks.speed.bench import CONTEXT, PEERS_SIZE, Bench
 from benchmarks.speed.processes import ContenderError
-from benchmarks.speed.results import Row
+from benchmarks.speed.results import Row, Samples
 from normdnn_keras.serving import protos, tensors
 
 CANDIDATES = 500
@@ -24,41 +24,57 @@ _REQUESTS = 32
 _IN_FLIGHT = 8
 _MEASURES = ("p50 ms", "p99 ms", "requests/s")
 _VARIANTS = {
-    "float32": (None, 1.5),
-    "bfloat16": ("precision=bfloat16", 2),
-    "int8 table": ("table=int8", None),
+    "default": (None, None, 2),
+    "3x400": (None, PEERS_SIZE, None),
+    "bfloat16": ("precision=bfloat16", None, None),
+    "int8 table": ("table=int8", None, None),
 }
-"""Each export's setting, and its target for ranking."""
+"""Each export's setting, its model's, and its target for ranking."""
+_AS_IDS, _EVENTS = "sent as ids", 200
 
 
 def tf_serving(bench: Bench) -> Iterator[Row]:
     """One row and 500 candidates on TF Serving, beside the usual per-column export."""
     table = exports.raw_rows(bench)
     variants = {name: _VARIANTS[name] for name in _VARIANTS if bench.wanted(name)}
-    folders = {name: exports.ours(bench, setting) for name, (setting, _) in variants.items()}
-    folders[_USUAL] = exports.usual(bench)
+    sent = {name: (exports.ours(bench, *own[:2]), table) for name, own in variants.items()}
+    sent |= {_AS_IDS: exports.joined(bench), _USUAL: (exports.usual(bench), table)}
     with ExitStack() as stack:
-        addresses = {n: stack.enter_context(exports.served(f)).address for n, f in folders.items()}
-        one_row = bench.alternate(
+        addresses = {
+            n: stack.enter_context(exports.served(f)).address for n, (f, _) in sent.items()
+        }
+
+        def loads(names: Iterable[str], rows: int) -> dict[str, Samples]:
+            requests = {n: _requests(sent[n][1], rows, rows > 1 and n != _USUAL) for n in names}
+            return bench.alternate(
+                {n: partial(_load, bench, addresses[n], x) for n, x in requests.items()}
+            )
+
+        one_row = loads([name for name in ("default", "3x400", _USUAL) if name in sent], 1)
+        ranking = loads(sent, CANDIDATES)
+    targets = {name: own[2] for name, own in variants.items()} | {_AS_IDS: 3}
+    for work, results, ratios in (
+        ("one row", one_row, {"default": 1.5}),
+        (f"{CANDIDATES} candidates", ranking, targets),
+    ):
+        usual = results.pop(_USUAL)
+        for (name, ours), measure in product(results.items(), _MEASURES):
+            yield Row(f"TF Serving, {work}, {name}", measure, ours, usual, ratios.get(name))
+
+
+def history(bench: Bench) -> Iterator[Row]:
+    """500 candidates and a history of 200 on TF Serving, beside the same with it repeated."""
+    export, table = exports.with_history(bench, _EVENTS)
+    with exports.served(export) as endpoint:
+        requests = partial(_requests, table, CANDIDATES, context=("user", "history"))
+        results = bench.alternate(
             {
-                name: partial(_load, bench, addresses[name], _requests(table, 1, rank=False))
-                for name in ("float32", _USUAL)
-            }
-        )
-        ranking = bench.alternate(
-            {
-                name: partial(_load, bench, address, _requests(table, CANDIDATES, name != _USUAL))
-                for name, address in addresses.items()
+                name: partial(_load, bench, endpoint.address, requests(rank=rank))
+                for name, rank in (("rank", True), ("the history repeated", False))
             }
         )
     for measure in _MEASURES:
-        yield Row("TF Serving, one row", measure, *one_row.values(), ratio=1.5)
-    for name, (_, ratio) in variants.items():
-        rate = limits.rows_per_second(bench, "rank", name if name == "bfloat16" else "float32")
-        bounds = (1000 * CANDIDATES / rate, None, rate / CANDIDATES) if rate else (None,) * 3
-        for measure, limit in zip(_MEASURES, bounds, strict=True):
-            work = f"TF Serving, {CANDIDATES} candidates, {name}"
-            yield Row(work, measure, ranking[name], ranking[_USUAL], ratio, limit=limit)
+        yield Row(f"TF Serving, a history of {_EVENTS}", measure, *results.values(), ratio=3)
 
 
 def embedded(bench: Bench) -> Iterator[Row]:
@@ -85,7 +101,9 @@ def latencies(call: Callable[[], object], seconds: float) -> np.ndarray:
     return 1000 * np.diff(ticks)
 
 
-def _requests(table: pa.Table, rows: int, rank: bool) -> list[bytes]:
+def _requests(
+    table: pa.Table, rows: int, rank: bool, context: Collection[str] = CONTEXT
+) -> list[bytes]:
     """Requests whose rows share one context. Only `rank` takes it once."""
     requests = []
     for start in range(0, _REQUESTS * rows, rows):
@@ -94,7 +112,7 @@ def _requests(table: pa.Table, rows: int, rank: bool) -> list[bytes]:
         request.model_spec.signature_name = "rank" if rank else "serving_default"
         for name in table.column_names:
             cells = table[name].chunk(0).slice(start, rows)
-            if name in CONTEXT:
+            if name in context:
                 cells = cells.take([0] * (1 if rank else rows))
             tensors.write(
                 request.inputs[name], cells.fill_null(np.nan) if cells.null_count else cells
