@@ -3,6 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
+# uv is several times as fast as pip, but does not read pip's settings, so it is told pip's index.
+INDEX = $$($(BIN)/pip config list | sed -n "s/.*[.]index-url='\(.*\)'/UV_DEFAULT_INDEX=\1/p")
+INSTALL = env $(INDEX) $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
+	-c constraints.txt -e
+
 .PHONY: demo install test test-cluster test-portable lint benchmark benchmark-accuracy clean
 
 demo: install
@@ -38,19 +43,20 @@ benchmark-accuracy: $(VENV)/.installed-dev $(PEERS)/.installed
 clean:
 	rm -rf $(VENV) $(PEERS) build dist *.egg-info
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt uv
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-dask: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dask]'
+	$(INSTALL) '.[dask]'
 	touch $@
 
 build/seaweedfs/bin/weed:
