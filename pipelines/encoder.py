@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.fields import MATRICES
-from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, Feature, feature, tokens
+from normdnn_keras.pipelines.features import GROUPS, Feature, feature, tokens
 from normdnn_keras.storage.arrays import Arrays
 
 
@@ -32,6 +32,20 @@ class Encoder(tf.Module):
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
         """Each group's outputs. The context's columns may have a length of their own."""
         return _grouped(self._saved.transform_fn(dict(columns)))
+
+    def initialized(self) -> tf.Tensor:
+        """An op that fills the graph's tables, for an initializer that needs them filled.
+
+        A server runs the initializers in any order, and running these twice does no harm.
+        """
+
+        def initialize() -> tf.Tensor:
+            for one in tf.train.TrackableView(self._saved).descendants():
+                if isinstance(one, tf.saved_model.experimental.TrackableResource):
+                    one._initialize()
+            return tf.constant(True)
+
+        return tf.function(initialize, autograph=False)()
 
     def model_inputs(self, cells: pa.RecordBatch) -> Arrays:
         """A model's inputs for raw cells, with the statistics that a request gets."""
@@ -68,5 +82,5 @@ def _grouped(outputs: dict[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
             for name in ("ids", "values", "places")
             if prefix + name in outputs
         }
-        for prefix in (CONTEXT, CANDIDATE)
+        for prefix in GROUPS
     }

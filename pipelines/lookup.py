@@ -1,7 +1,9 @@
 """Side tables and histories in an export: an asset for each, and the ops that read it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,9 @@ from normdnn_keras.storage.files import writing
 from normdnn_keras.storage.paths import Location
 
 ASSET = ".bin"
+
+_CPU = "/device:CPU:0"
+_ROWS_AT_ONCE = 1024
 
 
 def write_asset(table: SideTable, source: str, data: DataConfig, folder: Location) -> None:
@@ -39,15 +44,21 @@ class Lookup(tf.Module):
 
     def __init__(self, data: DataConfig, asset: Callable[[str], Path]) -> None:
         super().__init__()
-        self._tables = [
-            _Table(source, data, asset(name_of(source) + ASSET).absolute())
+        self.tables = {
+            name_of(source): Table(source, data, asset(name_of(source) + ASSET).absolute())
             for source in data.keys
             if columns_of(source, data)
-        ]
+        }
 
-    def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def rows(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """For each of the `tables`, the rows of a request's keys."""
+        return {name: table.rows(columns) for name, table in self.tables.items()}
+
+    def __call__(
+        self, columns: Mapping[str, tf.Tensor], rows: Mapping[str, tf.Tensor]
+    ) -> dict[str, tf.Tensor]:
         """A history that was sent wins, unless it is empty."""
-        found = {name: x for table in self._tables for name, x in table(columns).items()}
+        found = {n: x for own in rows for n, x in self.tables[own].cells(rows[own]).items()}
         for name in found.keys() & columns.keys():
             sent, stored = tf.unstack(
                 tf.stack([columns[name], found[name]], name="columns_of_one_length")
@@ -56,7 +67,21 @@ class Lookup(tf.Module):
         return {**columns, **found}
 
 
-class _Table(tf.Module):
+class _Contents(NamedTuple):
+    """What an asset holds. The numbers have a row for each key, and the texts follow by column."""
+
+    keys: tf.Tensor
+    numbers: tf.Tensor
+    text: tf.Tensor
+
+
+class Table(tf.Module):
+    """One asset. Its last row is that of unknown keys.
+
+    Attributes:
+        size: Its rows when it was exported.
+    """
+
     def __init__(self, source: str, data: DataConfig, path: Path) -> None:
         super().__init__()
         floats, texts = _by_type(source, data)
@@ -64,54 +89,47 @@ class _Table(tf.Module):
             feature(c, data) for c in data.features if c.name == data.keys[source]
         )
         self._floats, self._texts = lambda: floats, lambda: texts
-        self._asset = asset = tf.saved_model.Asset(str(path))
-        width = sum(map(_width, floats))
-        self._keys, self._numbers, self._text = (
-            _Stored(asset, f"{path.stem}-{dtype.name}", dtype, width, len(texts))
-            for dtype in (tf.int64, tf.float32, tf.string)
-        )
+        self._asset = tf.saved_model.Asset(str(path))
+        self.size = int(np.fromfile(path, "<i8", 1)[0])
+        self._index = _Index(f"{path.stem}-keys", lambda: self._read().keys)
+        self._numbers = Stored(f"{path.stem}-numbers", tf.float32, lambda: self._read().numbers)
+        self._text = Stored(f"{path.stem}-text", tf.string, lambda: self._read().text)
 
-    def __call__(self, columns: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        key, floats, texts = self._key(), self._floats(), self._texts()
+    def rows(self, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        key = self._key()
         text = tokens.canonical(tf.ensure_shape(columns[key.name], [None]), key.data)
-        wanted = tokens.fingerprints(tokens.unpadded(text, key.column))
-        keys = tf.raw_ops.ReadVariableOp(resource=self._keys.resource_handle, dtype=tf.int64)
-        keys = tf.reshape(keys, [-1])
-        rows, size = tf.searchsorted(keys, wanted, out_type=tf.int64), tf.size(keys, tf.int64)
-        rows = tf.where(tf.equal(tf.gather(keys, rows), wanted), rows, size - 1)
-        found = {
-            one.name: tf.reshape(self._text.rows(rows + i * size), [-1])
-            for i, one in enumerate(texts)
-        }
+        return self._index.find(tokens.fingerprints(tokens.unpadded(text, key.column)))
+
+    def cells(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self._cells(rows, self._index.last_row() + 1, self._numbers.take, self._text.take)
+
+    def map_rows(self, function: Callable[[dict[str, tf.Tensor]], tf.Tensor], dtype: str) -> Any:
+        """A matrix with the function's result for each row's cells, straight from the asset."""
+        keys, *parts = self._read()
+        size, takes = tf.size(keys, tf.int64), [partial(tf.gather, part) for part in parts]
+        rows = tf.minimum(tf.range(-(-size // _ROWS_AT_ONCE) * _ROWS_AT_ONCE), size - 1)
+        found = tf.map_fn(
+            lambda own: function(self._cells(own, size, *takes)),
+            tf.reshape(rows, [-1, _ROWS_AT_ONCE]),
+            fn_output_signature=dtype,
+            parallel_iterations=2,
+        )
+        return tf.reshape(found, [-1, found.shape[-1]])
+
+    def _cells(self, rows: tf.Tensor, size: tf.Tensor, numbers: Any, text: Any) -> dict[str, Any]:
+        floats, texts = self._floats(), self._texts()
+        found = {one.name: tf.reshape(text(rows + i * size), [-1]) for i, one in enumerate(texts)}
         if widths := list(map(_width, floats)):
-            parts = tf.split(tf.reshape(self._numbers.rows(rows), [-1, sum(widths)]), widths, 1)
+            parts = tf.split(tf.reshape(numbers(rows), [-1, sum(widths)]), widths, 1)
             found |= {
                 one.name: tf.reshape(x, [-1, *one.shape])
                 for one, x in zip(floats, parts, strict=True)
             }
         return found
 
-
-class _Stored(tf.saved_model.experimental.TrackableResource):
-    """The part of an asset that has one type, as a variable that is filled at loading."""
-
-    def __init__(
-        self, asset: tf.saved_model.Asset, name: str, dtype: tf.DType, width: int, texts: int
-    ) -> None:
-        super().__init__(device="/device:CPU:0")
-        self._asset, self._name, self._dtype, self._width, self._texts = (
-            asset,
-            name,
-            dtype,
-            width,
-            texts,
-        )
-
-    def _create_resource(self) -> tf.Tensor:
-        return tf.raw_ops.VarHandleOp(dtype=self._dtype, shape=None, shared_name=self._name)
-
-    def _initialize(self) -> None:
+    def _read(self) -> _Contents:
         blob, done = tf.io.read_file(self._asset), tf.constant(0, tf.int64)
+        width = sum(map(_width, self._floats()))
 
         def take(count: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
             nonlocal done
@@ -120,16 +138,55 @@ class _Stored(tf.saved_model.experimental.TrackableResource):
 
         rows = take(tf.constant(1, tf.int64), tf.int64)[0]
         keys = take(rows, tf.int64)
-        numbers = tf.reshape(take(rows * self._width, tf.float32), [rows, self._width])
-        bounds = take(rows * self._texts + 1, tf.int64)
+        numbers = tf.reshape(take(rows * width, tf.float32), [rows, width])
+        bounds = take(rows * len(self._texts()) + 1, tf.int64)
         text = tf.strings.substr(blob, bounds[:-1], bounds[1:] - bounds[:-1])
-        value = next(x for x in (keys, numbers, text) if x.dtype == self._dtype)
-        tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=value)
+        return _Contents(keys, numbers, text)
 
-    def rows(self, numbers: tf.Tensor) -> tf.Tensor:
+
+class Stored(tf.saved_model.experimental.TrackableResource):
+    """A variable that is in no checkpoint: it gets a function's value when the export is loaded."""
+
+    def __init__(self, name: str, dtype: Any, value: Callable[[], tf.Tensor]) -> None:
+        super().__init__(device=_CPU)
+        self._name, self._dtype, self._value = name, dtype, value
+
+    def _create_resource(self) -> tf.Tensor:
+        return tf.raw_ops.VarHandleOp(dtype=self._dtype, shape=None, shared_name=self._name)
+
+    def _initialize(self) -> None:
+        with tf.device(_CPU):
+            tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=self._value())
+
+    def take(self, rows: tf.Tensor) -> tf.Tensor:
         return tf.raw_ops.ResourceGather(
-            resource=self.resource_handle, indices=numbers, dtype=self._dtype
+            resource=self.resource_handle, indices=rows, dtype=self._dtype
         )
+
+
+class _Index(tf.saved_model.experimental.TrackableResource):
+    """A hash table from each key to its row."""
+
+    def __init__(self, name: str, keys: Callable[[], tf.Tensor]) -> None:
+        super().__init__(device=_CPU)
+        self._name, self._keys = name, keys
+
+    def _create_resource(self) -> tf.Tensor:
+        types = {"key_dtype": tf.int64, "value_dtype": tf.int64}
+        return tf.raw_ops.HashTableV2(**types, shared_name=self._name)
+
+    def _initialize(self) -> None:
+        rows = tf.range(tf.size(keys := self._keys(), tf.int64))
+        tf.raw_ops.LookupTableImportV2(table_handle=self.resource_handle, keys=keys, values=rows)
+
+    def last_row(self) -> tf.Tensor:
+        return tf.raw_ops.LookupTableSizeV2(table_handle=self.resource_handle) - 1
+
+    def find(self, keys: tf.Tensor) -> tf.Tensor:
+        rows = tf.raw_ops.LookupTableFindV2(
+            table_handle=self.resource_handle, keys=keys, default_value=self.last_row()
+        )
+        return tf.reshape(rows, [-1])
 
 
 def _by_type(source: str, data: DataConfig) -> tuple[Sequence[Feature], Sequence[Feature]]:

@@ -1,6 +1,6 @@
 """The kinds of feature, one class each, and the order in which they become a model's fields."""
 
-from normdnn_keras.config import Column, DataConfig
+from normdnn_keras.config import Column, DataConfig, Join
 from normdnn_keras.pipelines.features.age import Age, SerialAge
 from normdnn_keras.pipelines.features.base import Feature
 from normdnn_keras.pipelines.features.category import Category, Hashed, Pair
@@ -11,8 +11,8 @@ from normdnn_keras.pipelines.features.sequence import Length, Membership, Sequen
 from normdnn_keras.pipelines.features.timestamp import Timestamp
 from normdnn_keras.pipelines.features.vector import Vector
 
-CONTEXT, CANDIDATE = "context_", ""
-"""The two groups of features, as prefixes of the transform graph's outputs."""
+GROUPS = CONTEXT, JOINED, CANDIDATE = "context_", "joined_", ""
+"""The groups of features in their order, as prefixes of the transform graph's outputs."""
 
 KINDS: dict[str, type[Feature]] = {
     "category": Category,
@@ -69,16 +69,29 @@ def encoded(data: DataConfig) -> list[Feature]:
     ]
 
 
-def groups(data: DataConfig) -> dict[str, list[Feature]]:
-    """The context's features and the others, each ordered by kind. An empty group is left out.
+def catalog(data: DataConfig) -> Join | None:
+    """The widest side table that a ranking request's candidates are looked up in."""
+    joins = (one for one in data.joins if data.context and one.key not in data.context)
+    return max(
+        joins, key=lambda one: sum(c.source == one.name for c in data.features), default=None
+    )
 
-    The graph encodes each group apart, so that a ranking request's context is looked up once.
+
+def groups(data: DataConfig) -> dict[str, list[Feature]]:
+    """The context's features, those that the `catalog` alone decides, and the others.
+
+    Each group is ordered by kind, and an empty one is left out. The graph encodes them apart, so
+    that a ranking request encodes its context once, and can do without the catalog's columns.
     """
-    both: dict[str, list[Feature]] = {CONTEXT: [], CANDIDATE: []}
-    shared = data.shared
+    found: dict[str, list[Feature]] = {prefix: [] for prefix in GROUPS}
+    shared, table = data.shared, catalog(data)
+    joined = {c.name for c in data.features if table and c.source == table.name}
+    # A history and its candidate meet in the network.
+    joined -= {n for c in data.features if c.role == "sequence" for n in (c.name, c.candidate)}
     for one in sorted(encoded(data), key=lambda one: list(KINDS.values()).index(type(one))):
-        both[CONTEXT if set(one.sources) <= shared else CANDIDATE].append(one)
-    return {prefix: features for prefix, features in both.items() if features}
+        own = set(one.sources)
+        found[CONTEXT if own <= shared else JOINED if own <= joined else CANDIDATE].append(one)
+    return {prefix: features for prefix, features in found.items() if features}
 
 
 def token_fields(data: DataConfig) -> list[str]:

@@ -52,15 +52,18 @@ class Category(Feature):
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         names, pairs = [one.name for one in features], features[0].data.pairs or ()
         # Strings are slow to stack, and apart the columns are hashed on several cores.
-        hashed = [
-            tokens.fingerprints(tokens.unpadded(graph.inputs[one.name], one.column))
+        hashed = {
+            one.name: tokens.fingerprints(tokens.unpadded(graph.inputs[one.name], one.column))
             for one in features
-        ]
-        keys = tokens.salted(stack(hashed, axis=1), names)
+        }
+
+        def keys(chosen: list[str]) -> Tensor:
+            return tokens.salted(stack([hashed[name] for name in chosen], axis=1), chosen)
+
         if paired := [name for name in names if any(name in pair for pair in pairs)]:
-            own = graph.canonical(tf.gather(keys, list(map(names.index, paired)), axis=1))
+            own = graph.canonical(keys(paired))
             graph.members.update(zip(paired, tf.split(own, len(paired), axis=1), strict=True))
-        return [Encoded(keys)]
+        return [Encoded(keys(names))]
 
 
 class Computed(Feature):

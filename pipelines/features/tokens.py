@@ -121,7 +121,8 @@ def canonical(text: Tensor, config: DataConfig) -> Tensor:
     """What `cells.to_tokens` makes of strings `[B]`."""
     text = whole(text)
     spellings = {b"": b""} | aliases(config.missing_values)
-    matches = tf.equal(text[:, None], list(spellings))
+    # Fingerprints compare ten times as fast as strings.
+    matches = tf.equal(fingerprints(text)[:, None], fingerprints(tf.constant(list(spellings))))
     meanings = tf.gather(list(spellings.values()), tf.argmax(matches, axis=1))
     return tf.where(tf.reduce_any(matches, axis=1), meanings, text)
 

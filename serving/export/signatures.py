@@ -14,12 +14,21 @@ from normdnn_keras.models.contract import all_layers, by_task, score
 from normdnn_keras.pipelines import coverage
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder, specs_of
-from normdnn_keras.pipelines.features import CANDIDATE, CONTEXT, histories, requested
+from normdnn_keras.pipelines.features import (
+    GROUPS,
+    JOINED,
+    catalog,
+    groups,
+    histories,
+    requested,
+)
 from normdnn_keras.pipelines.features.lists import Multi, Sparse
 from normdnn_keras.pipelines.lookup import Lookup
+from normdnn_keras.pipelines.side_tables import name_of
 from normdnn_keras.serving.export import examples, refusals
 from normdnn_keras.serving.export.kernels import KERNELS
 from normdnn_keras.serving.export.names import placeholders
+from normdnn_keras.serving.export.shares import stored_shares
 from normdnn_keras.serving.inputs import WITH_HISTORY
 from normdnn_keras.training.saving import Traced
 
@@ -78,7 +87,17 @@ class Signatures:
         self.module.lookup = Lookup(self._data, lambda name: data.on_disk(data.tables / name))
         self._has_candidates = fields.context < len(fields)
         context = fields.context * self._has_candidates
-        self.ranker = Ranker(model, context, config.precision, config.table, KERNELS, fields)
+        joined = sum(len(one.field_names) for one in groups(self._data).get(JOINED, ()))
+        self.ranker = Ranker(
+            model, context, config.precision, config.table, KERNELS, fields, joined
+        )
+        self.module.shares = None
+        if joined and (join := catalog(self._data)) and not config.batching:
+            self._catalog = name_of(join.name)
+            table, encoder = self.module.lookup.tables[self._catalog], self.module.encoder
+            self.module.shares = stored_shares(
+                table, encoder, self.ranker, self._data, config.precision
+            )
         self.module.weights = [variable.value for variable in self.ranker.variables]
         # What Keras counts as no weight: a lookup layer's hash table, or a traced model's graph.
         others = (x for x in all_layers(model) if not (x.variables or isinstance(x, keras.Model)))
@@ -115,44 +134,50 @@ class Signatures:
         )
         return traced.get_concrete_function(**specs)
 
-    def _encode(self, columns: Tensors) -> tuple[Tensors, Tensors]:
+    def _encode(self, columns: Tensors) -> tuple[list[Tensors], Tensors]:
+        """The matrices of each of the `GROUPS`, and the rows that were looked up in each table."""
         given = columns | {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
         for one in (*self._features, *self._histories):
             if isinstance(one, Multi | Sparse) and one.name in given:
                 given[one.name] = refusals.within_limit(given[one.name], one)
-        groups = self.module.encoder.inlined(self.module.lookup(given))
+        rows = self.module.lookup.rows(given)
+        found = self.module.encoder.inlined(self.module.lookup(given, rows))
         for one in self._features:
             if one.column.role in ("timestamp", "age"):
-                slot, group = self._fields.slots[one.field_names[0]]["ids"].start, groups[CONTEXT]
-                if slot >= (shared := group["ids"].shape[1] if group else 0):
-                    slot, group = slot - shared, groups[CANDIDATE]
-                group["ids"] = refusals.with_times_read(group["ids"], slot, given[one.name], one)
+                slot = self._fields.slots[one.field_names[0]]["ids"].start
+                for group in filter(None, found.values()):
+                    if 0 <= slot < group["ids"].shape[1]:
+                        times = given[one.name]
+                        group["ids"] = refusals.with_times_read(group["ids"], slot, times, one)
+                    slot -= group["ids"].shape[1]
         types = MATRICES | {"ids": self.ranker.id_type}
-        context, candidates = (
-            {n: tf.cast(x, types[n]) for n, x in groups[g].items() if n in types}
-            for g in (CONTEXT, CANDIDATE)
-        )
-        return context, candidates
+        own = [{n: tf.cast(x, types[n]) for n, x in found[g].items() if n in types} for g in GROUPS]
+        return own, rows
 
     def _ids(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            return {"ids": tf.cast(_side_by_side(*self._encode(columns))["ids"], tf.int64)}
+            return {"ids": tf.cast(_side_by_side(*self._encode(columns)[0])["ids"], tf.int64)}
 
     def _predict(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            inputs = _side_by_side(*self._encode(columns))
+            inputs = _side_by_side(*self._encode(columns)[0])
         return self._score_rows(inputs)
 
     def _rank(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            context, candidates = self._encode(columns)
+            (context, joined, candidates), rows = self._encode(columns)
             context = {
                 n: tf.ensure_shape(x, [1, x.shape[1]], "context_of_length_one")
                 for n, x in context.items()
             }
+            if self.module.shares is None:
+                share, candidates = None, _side_by_side(joined, candidates)
+            else:
+                share = self.module.shares.take(rows[self._catalog])
+                share = tf.reshape(share, [-1, self.ranker.share_width])
             if self._batching and candidates:
-                rows = tf.shape(candidates["ids"])[0]
-                context = {name: tf.tile(x, [rows, 1]) for name, x in context.items()}
+                count = tf.shape(candidates["ids"])[0]
+                context = {name: tf.tile(x, [count, 1]) for name, x in context.items()}
         if self._batching or not context or not self._has_candidates:
             with tf.device(_CPU):
                 inputs = _side_by_side(context, candidates)
@@ -168,6 +193,8 @@ class Signatures:
                 tf.reshape(first, [1, shared]),
                 tf.reshape(rest, [-1, own]),
             )
+        if share is not None:
+            return self._scores(self.ranker.with_share(context, candidates, share))
         return self._scores(self.ranker(context, candidates))
 
     def _score_rows(self, inputs: Tensors) -> Tensors:
@@ -235,11 +262,11 @@ def _constant(output: str, text: str) -> Any:
     return _on_strings(lambda inputs: {output: tf.fill(tf.shape(inputs), text)})
 
 
-def _side_by_side(context: Tensors, candidates: Tensors) -> Tensors:
-    """The model's inputs. Joining the ids also checks that both groups have one length."""
-    joined = {
-        name: tf.concat([context[name], candidates[name]], 1, name="columns_of_one_length")
-        for name in MATRICES
-        if name in context and name in candidates
+def _side_by_side(*parts: Tensors) -> Tensors:
+    """The groups' matrices as one each. Joining the ids also checks that all have one length."""
+    found = {name: [own[name] for own in parts if name in own] for name in MATRICES}
+    return {
+        name: own[0] if len(own) == 1 else tf.concat(own, 1, name="columns_of_one_length")
+        for name, own in found.items()
+        if own
     }
-    return context | candidates | joined

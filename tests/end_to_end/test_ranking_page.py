@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import normdnn_keras
 from normdnn_keras import Client, LocalModel, NormDNNError, Refused
+from normdnn_keras.serving.export import shares
 from tests import shop
 from tests.serving.servers import ENGINES, http, running
 from tests.support import as_options, normdnn
@@ -97,6 +99,25 @@ def test_a_request_sends_ids_and_a_purchase_scores_under_its_click(local):
     assert local.predict(rows[:0], output=OUTPUTS).shape == (0, 3)
     with pytest.raises(NormDNNError, match="no output 'like'"):
         local.predict(rows, output="like")
+
+
+def test_a_table_too_large_for_stored_shares_ranks_alike(run, local, monkeypatch):
+    def has_shares(export):
+        return tf.saved_model.load(str(export)).__dict__.get("shares") is not None
+
+    assert has_shares(*run.glob("export/*"))
+    monkeypatch.setattr(shares, "MOST_SHARES", 100)
+    shutil.rmtree(run / "export")
+    assert not has_shares(export := normdnn_keras.export(run))
+    same(LocalModel(export).rank(CONTEXT, CANDIDATES), local.rank(CONTEXT, CANDIDATES))
+
+
+def test_reduced_types_rank_nearly_alike_in_tensorflows_own_loader(run, local):
+    settings = {"export.precision": "bfloat16", "export.table": "int8", "export.max_cost": 0.01}
+    loaded = tf.saved_model.load(str(normdnn_keras.export(run, settings=settings)))
+    columns = {name: [cell] for name, cell in CONTEXT.items()} | CANDIDATES
+    found = loaded.signatures["rank"](**{n: tf.constant(x) for n, x in columns.items()})["ctr"]
+    np.testing.assert_allclose(found, local.rank(CONTEXT, CANDIDATES), atol=0.02)
 
 
 def test_a_sent_history_takes_the_place_of_the_stored_one(folder, local):

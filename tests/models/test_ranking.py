@@ -60,6 +60,18 @@ def test_the_context_can_end_at_any_field(fields, numeric, categorical, embeddin
         np.testing.assert_allclose(whole, expected, 1e-6, 1e-6)
 
 
+@pytest.mark.parametrize(("context", "stop"), [(1, 2), (1, 7), (2, 5), (3, 4), (5, 7)])
+def test_a_share_takes_the_place_of_the_joined_fields(context, stop):
+    model = tiny("normdnn")
+    randomize(model, 0.3)
+    shared, joined = sample(MIXED[:context], 1), sample(MIXED[context:stop], 5, seed=1)
+    others = sample(MIXED[stop:], 5, seed=2)
+    ranker = Ranker(model, context, joined_fields=stop - context)
+    expected = model(flattened(shared, flattened(joined, others)))
+    found = ranker.with_share(shared, others, ranker.share(joined))
+    np.testing.assert_allclose(found, expected, 1e-5, 1e-5)
+
+
 @pytest.mark.parametrize("norm", ["batch", "group", "simple", "variance_only"])
 @pytest.mark.parametrize("position", ["before", "after"])
 @pytest.mark.parametrize("activation", ["relu", "tanh"])

@@ -1,6 +1,7 @@
 """Embeddings that feed one dense layer, with everything linear folded into that layer."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import keras
@@ -68,27 +69,40 @@ class FoldedFront:
     layer reads `x` itself. The context's share of the product is computed once. So is the look-up
     of a history in the context, whose attention then joins the candidates' share.
 
+    Args:
+        context: How many of the first fields are the context.
+        joined: How many of the next ones have a `share` that can be computed beforehand.
+
     Attributes:
         table: The embeddings, with a last row of zeros for the ids that are out of range.
     """
 
     def __init__(
-        self, front: Front, context: int, precision: str, table: str, kernels: Kernels
+        self, front: Front, context: int, joined: int, precision: str, table: str, kernels: Kernels
     ) -> None:
         self._front, self._precision, fields = front, precision, front.embedding.fields
-        self._context, self._candidates = Layout(fields, 0, context), Layout(fields, context)
-        ids, values = len(self._context.last_ids), sum(f.value_slots for f in fields[:context])
-        self._whole = Layout(fields)
-        self._whole.runs = self._context.runs + [
-            replace(run, ids=_moved(run.ids, ids), values=_moved(run.values, values))
-            for run in self._candidates.runs
-        ]
+        self._bounds = [0, context, context + joined, len(fields)]
+        self._context, self._joined, self._others = (self._layout(n, n + 1) for n in range(3))
+        self._whole, self._candidates = self._layout(0, 3), self._layout(1, 3)
         self.table = None
         if front.embedding.table is not None:
             self.table = FrozenTable(
                 np.pad(front.embedding.table, [(0, 1), (0, 0)]), table, kernels
             )
         self.weights = [kernels.hold(value, precision) for value in self._fold()]
+
+    def _layout(self, first: int, stop: int) -> Layout:
+        """Of some neighbouring groups of fields. No run crosses from one into the next."""
+        fields, bounds = self._front.embedding.fields, self._bounds[first : stop + 1]
+        layout, runs = Layout(fields, bounds[0], bounds[-1]), list[Run]()
+        for start, end in pairwise(bounds):
+            ids, values = (runs[-1].ids.stop, runs[-1].values.stop) if runs else (0, 0)
+            runs += [
+                replace(run, ids=_moved(run.ids, ids), values=_moved(run.values, values))
+                for run in Layout(fields, start, end).runs
+            ]
+        layout.runs = runs
+        return layout
 
     def _norm(self, run: Run) -> Norm | None:
         return self._front.norm and self._front.norm.norms.get(str(run.index))
@@ -107,9 +121,9 @@ class FoldedFront:
         by_field = kernel.reshape(-1, embedding.width, len(bias))
         blocks: list[np.ndarray] = []
         attending: list[np.ndarray] = []
-        for number, run in enumerate(self._whole.runs):
-            if number == len(self._context.runs):
-                self._context_width = sum(block.size for block in blocks) // len(bias)
+        starts = []
+        for run in self._whole.runs:
+            starts.append(sum(block.size for block in blocks) // len(bias))
             block, by_field = np.split(by_field, [run.count])
             if isinstance(norm := self._norm(run), layers.BatchNorm):
                 scale, shift = (run.own(w) for w in _float64(*norm.scale_and_shift()))
@@ -124,19 +138,34 @@ class FoldedFront:
                     bias = bias + np.tensordot(vectors, block, 2)
                 else:
                     blocks.append(vectors.reshape(run.count, -1, block.shape[1]) @ block)
+        self._joined_start = starts[len(self._context.runs)]
+        self._others_start = starts[len(self._context.runs) + len(self._joined.runs)]
         return np.vstack([block.reshape(-1, len(bias)) for block in blocks + attending]), bias
 
-    def __call__(self, context: Inputs, rows: Inputs) -> Tensor:
-        """With no context, the rows are whole."""
+    def __call__(self, context: Inputs, rows: Inputs, share: Tensor = None) -> Tensor:
+        """With no context, the rows are whole. With a `share`, they lack the joined fields."""
         kernel, bias = map(ops.convert_to_tensor, self.weights)
-        groups = [(context, self._context), (rows, self._candidates)]
+        groups = [
+            (context, self._context),
+            (rows, self._candidates if share is None else self._others),
+        ]
         found = [self._look_up(*group) for group in (groups if context else [(rows, self._whole)])]
         if context and (shared := self._features(found[0])):
-            own, kernel = kernel[: self._context_width], kernel[self._context_width :]
-            bias = ops.add(ops.matmul(ops.cast(join(shared), self._precision), own), bias)
-        parts = self._features(found[-1]) + self._histories(found)
-        product = ops.matmul(ops.cast(join(parts), self._precision), kernel)
-        return self._front.dense.activation(ops.add(product, bias))
+            bias = ops.add(self._product(shared, kernel[: self._joined_start]), bias)
+        if context:
+            kernel = kernel[self._joined_start if share is None else self._others_start :]
+            # As a vector, it is added within the product.
+            bias = ops.reshape(bias, [-1]) if bias.shape[0] == 1 else bias
+        x = ops.add(self._product(self._features(found[-1]) + self._histories(found), kernel), bias)
+        return self._front.dense.activation(x if share is None else x + share)
+
+    def share(self, joined: Inputs) -> Tensor:
+        """What the joined fields add to the product."""
+        kernel = ops.convert_to_tensor(self.weights[0])[self._joined_start : self._others_start]
+        return self._product(self._features(self._look_up(joined, self._joined)), kernel)
+
+    def _product(self, parts: list[Tensor], kernel: Tensor) -> Tensor:
+        return ops.matmul(ops.cast(join(parts), self._precision), kernel)
 
     def _look_up(self, inputs: Inputs, layout: Layout) -> _Found:
         if self.table is None or "ids" not in inputs:

@@ -1,6 +1,7 @@
 """Any trained model, made ready to score whole rows, or many candidates for one context."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import keras
 import numpy as np
@@ -33,11 +34,13 @@ class Ranker:
         table: The type of the embedding tables.
         kernels: A backend's own operations.
         fields: The model's fields, if none of its layers holds them all.
+        joined_fields: How many of the fields after the context depend on the candidate alone.
 
     Attributes:
         variables: Every variable that it reads, once. An export stores these and not the model's.
         id_type: The type in which it computes with ids. TensorFlow does int32 arithmetic on the
             host, so int64 ids cross to a GPU once.
+        share_width: That of a `share`, or 0 if the model has none.
     """
 
     def __init__(
@@ -48,11 +51,12 @@ class Ranker:
         table: str = "float32",
         kernels: Kernels = PORTABLE,
         fields: Sequence[Field] = (),
+        joined_fields: int = 0,
     ) -> None:
         known = (layer.fields for layer in all_layers(model) if isinstance(layer, FieldLayer))
         fields = fields or max(known, key=len, default=())
         self._fields = fields if isinstance(fields, Schema) else Schema(fields)
-        if not 0 <= context_fields < len(fields):
+        if not 0 <= context_fields < len(fields) - joined_fields:
             raise NormDNNError(
                 f"{context_fields} of the model's {len(fields)} fields cannot be the context. "
                 "Leave at least one for the candidates."
@@ -61,16 +65,20 @@ class Ranker:
             Schema(fields[:context_fields]),
             Schema(fields[context_fields:]),
         )
+        stop = context_fields + joined_fields
+        self._joined, self._others = Schema(fields[context_fields:stop]), Schema(fields[stop:])
         self._types = ExportConfig.checked({"precision": precision, "table": table})
         self._kernels, sample = kernels, self._fields.random_inputs(16)
         if (front := find_front(model)) and front.embedding.fields == self._fields:
-            folded = FoldedFront(front, context_fields, precision, table, kernels)
+            folded = FoldedFront(front, context_fields, joined_fields, precision, table, kernels)
             own = [w for layer in (front.embedding, front.norm) if layer for w in layer.weights]
             self._prepare(front.rest, folded, [w for w in own if w is not front.embedding.table])
             expected = logits(model(sample, training=False), self._fields.tasks)
             if agree(self.score(sample), expected, 1e-4 if self._types.is_exact else 0.1):
+                self.share_width = front.dense.units * bool(context_fields and joined_fields)
                 return
         self._prepare(model, None, [])
+        self.share_width = 0
 
     def _prepare(
         self, model: keras.Model, front: FoldedFront | None, weights: list[keras.Variable]
@@ -108,15 +116,32 @@ class Ranker:
             self._checked(context, self._context), self._checked(candidates, self._candidates)
         )
 
+    def with_share(self, context: Inputs, others: Inputs, share: Tensor) -> Tensor:
+        """The same logits, from the candidates' `share` and their inputs without joined fields."""
+        return self._run(
+            self._checked(context, self._context), self._checked(others, self._others), share
+        )
+
+    def share(self, joined: Inputs) -> Tensor:
+        """What the joined fields add to the first layer, `[N, share_width]`, in any context."""
+        assert self._front is not None
+        with self._frozen():
+            return self._front.share(self._checked(joined, self._joined))
+
     def score(self, inputs: Inputs) -> Tensor:
         """The logits of whole rows, as the model takes them."""
         return self._run({}, self._checked(inputs, self._fields))
 
-    def _run(self, context: Inputs, rows: Inputs) -> Tensor:
+    def _run(self, context: Inputs, rows: Inputs, share: Tensor = None) -> Tensor:
+        with self._frozen():
+            x = self._front(context, rows, share) if self._front else _repeated(context, rows)
+            return logits(self._model(x, training=False), self._fields.tasks)
+
+    @contextmanager
+    def _frozen(self) -> Iterator[None]:
         held = [(weight, ops.convert_to_tensor(value)) for weight, value in self._held]
         with keras.StatelessScope(held), reading(lambda layer, own: self._tables[layer](own)):
-            x = self._front(context, rows) if self._front else _repeated(context, rows)
-            return logits(self._model(x, training=False), self._fields.tasks)
+            yield
 
     def _checked(self, inputs: Inputs, fields: Schema) -> Inputs:
         """The inputs that have slots, as tensors. A wrong width could otherwise be broadcast."""
