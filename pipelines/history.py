@@ -147,5 +147,9 @@ def statistics(
 
 def _decay(seconds: np.ndarray, labels: int = 0) -> np.ndarray:
     # An infinite age belongs to a token without events.
-    ages = np.minimum(seconds, 1e12).astype(np.float32)[:, None]
-    return np.exp2(ages * np.append(-1 / HALF_LIVES, np.zeros(labels)).astype(np.float32))
+    ages = np.minimum(seconds, 1e12).astype(np.float32)
+    kept = np.ones((len(HALF_LIVES) + labels, len(ages)), np.float32)
+    for row, life in zip(kept[1:], HALF_LIVES[1:], strict=False):
+        # Far enough from the subnormal numbers, which are slow.
+        np.exp2(np.maximum(ages * np.float32(-1 / life), -60), out=row)
+    return kept.T

@@ -16,10 +16,10 @@ def packed(rows: Arrays, fields: Schema) -> dict[str, Any]:
     """Each matrix that has lists as one list a row, beside those lists' `lengths`."""
     if not (lists := [fields.slots[field.name] for field in fields if field.kind in _LISTS]):
         return rows
-    lengths = np.stack([(rows["ids"][:, own["ids"]] >= 0).sum(1) for own in lists], 1)
-    result: dict[str, Any] = rows | {"lengths": lengths.astype(np.int16)}
+    lengths = np.stack([(rows["ids"][:, x["ids"]] >= 0).sum(1, np.int16) for x in lists], 1)
+    result: dict[str, Any] = rows | {"lengths": lengths}
     for matrix, used in _used(result["lengths"], fields).items():
-        offsets = np.append(0, used.sum(axis=1).cumsum())
+        offsets = np.append(0, used.sum(1, np.int32).cumsum(dtype=np.int64))
         result[matrix] = pa.LargeListArray.from_arrays(offsets, rows[matrix][used])
     return result
 

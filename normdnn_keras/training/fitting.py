@@ -143,7 +143,8 @@ def _train(
     network = learner.finish()
     if train.stand_in_rate and train.epochs:
         latest = data.held_out_sample("test" if data.is_recent("test") else "valid", 4096)
-        StandIns(data).calibrate(network, fields, concatenate(list(latest)))
+        scorer = scorer if network is learner.network else Scorer(network, fields)
+        StandIns(data).calibrate(network, scorer, fields, concatenate(list(latest)))
     if folder is not None:
         with filling(folder) as local:
             save_model(network, fields, local, traced=not model.is_built_in)

@@ -12,10 +12,11 @@ import keras
 import tensorflow as tf
 
 from normdnn_keras.config import TrainConfig
+from normdnn_keras.evaluation.scoring import suits_xla
 from normdnn_keras.fields import Schema
-from normdnn_keras.layers import FieldAttention, TableLookup
+from normdnn_keras.layers import TableLookup
 from normdnn_keras.layers.table_lookup import reading
-from normdnn_keras.models.contract import all_layers, logits
+from normdnn_keras.models.contract import logits
 from normdnn_keras.training.custom import Custom
 from normdnn_keras.training.feeding import Feeder, Rows
 from normdnn_keras.training.objective import Objective
@@ -97,11 +98,7 @@ class Learner:
             model, self.optimizer.keras, fields.tasks, custom, negative_rate, self._scale
         )
         self._state = [*model.non_trainable_variables, *model.metrics_variables]
-        # On a CPU, XLA's many small products make attention slower than TensorFlow's own ops.
-        attends = any(isinstance(layer, FieldAttention) for layer in all_layers(model))
-        self._compile(
-            model.jit_compile and bool(tf.config.list_logical_devices("GPU") or not attends)
-        )
+        self._compile(model.jit_compile and suits_xla(model))
 
     @property
     def weight_count(self) -> int:

@@ -4,17 +4,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from normdnn_keras.evaluation.scoring import input_specs
+from normdnn_keras.evaluation.scoring import Scorer, input_specs
 from normdnn_keras.fields import Schema
 from normdnn_keras.models.contract import logits, score
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.features import Feature, encoded
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
-from normdnn_keras.storage.arrays import Arrays
+from normdnn_keras.storage.arrays import Arrays, select
 from normdnn_keras.training.tracing import Trace
 
 _ENOUGH_ROWS = 10
-_CLOSE, _MOST_STEPS = 0.003, 12
+_CLOSE, _MOST_STEPS, _SLOPE_ROWS = 0.003, 12, 256
 
 
 class StandIns:
@@ -54,7 +54,7 @@ class StandIns:
                 if "values" in slots and other.column.role != "sparse":
                     rows["values"][chosen, slots["values"]] = 0
 
-    def calibrate(self, model: keras.Model, fields: Schema, rows: Arrays) -> None:
+    def calibrate(self, model: keras.Model, scorer: Scorer, fields: Schema, rows: Arrays) -> None:
         """Moves each column's embedding of missing cells until blanking it keeps the mean score.
 
         The few stand-ins teach the model to do without the column, but not its exact level.
@@ -64,19 +64,15 @@ class StandIns:
         tables = [model.weights[n].value for n in numbers]
         usual = [x.numpy() for x in read(rows)]
 
-        def mean(inputs: Arrays) -> tf.Tensor:
-            return tf.reduce_mean(
-                score(logits(model(inputs, training=False), tasks)[:, 0], tasks[0])
-            )
+        def mean_score(inputs: Arrays) -> float:
+            return float(scorer(inputs)["score"].mean())
 
+        @tf.function(input_signature=[input_specs(fields)], autograph=False)
         def slopes(inputs: Arrays) -> list[tf.IndexedSlices | tf.Tensor]:
-            return tf.gradients(mean(inputs), tables, unconnected_gradients="zero")
+            scores = score(logits(model(inputs, training=False), tasks)[:, 0], tasks[0])
+            return tf.gradients(tf.reduce_mean(scores), tables, unconnected_gradients="zero")
 
-        mean_score, gradients = (
-            tf.function(f, input_signature=[input_specs(fields)], autograph=False)
-            for f in (mean, slopes)
-        )
-        target = float(mean_score(rows))
+        target, few = mean_score(rows), slice(0, None, -(-len(rows["ids"]) // _SLOPE_ROWS))
         for one in (one for one, id_ in self._lacking if id_ == MISSING_ID):
             blank, alone = ({name: x.copy() for name, x in rows.items()} for _ in range(2))
             self._show(blank, slice(None), one, MISSING_ID)
@@ -84,11 +80,9 @@ class StandIns:
                 alone["ids"][:, fields.slots[name]["ids"].start] = MISSING_ID
             own = [np.setdiff1d(x, before) for x, before in zip(read(alone), usual, strict=True)]
             for _ in range(_MOST_STEPS):
-                if abs(gap := target - float(mean_score(blank))) <= _CLOSE * abs(target):
+                if abs(gap := target - mean_score(blank)) <= _CLOSE * abs(target):
                     break
-                found = [
-                    _rows_of(x, chosen) for x, chosen in zip(gradients(blank), own, strict=True)
-                ]
+                found = list(map(_rows_of, slopes(select(blank, few)), own))
                 if not (norm := sum(float(np.sum(x**2)) for x in found)):
                     break
                 # Newton's step, but never a long one: a saturated network has next to no slope.

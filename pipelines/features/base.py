@@ -37,11 +37,16 @@ class Tokens(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """Some fields' slots, `[B, slots]`. The vocabulary turns `keys` into ids."""
+    """Some fields' slots, `[B, slots]`. The vocabulary turns `keys` into ids.
+
+    Attributes:
+        rows: If the keys are those of the distinct cells, each row's place among them.
+    """
 
     keys: Tensor = None
     ids: Tensor = None
     values: Tensor = None
+    rows: Tensor = None
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,8 @@ class Graph:
     Attributes:
         fitted: What each feature's `fit` returned.
         canonical: Turns the keys of tokens' other spellings into their own.
-        members: The keys of the categories that pairs need, and of the sequences.
-        stale: For each sequence, the rows whose history may lack its latest events.
+        members: The keys of the categories that pairs need.
+        sequences: Each one's slots, and which distinct cells may lack their latest events.
     """
 
     inputs: Mapping[str, Tensor]
@@ -60,7 +65,7 @@ class Graph:
     fitted: Mapping[str, Any]
     canonical: Callable[[Tensor], Tensor]
     members: dict[str, Tensor] = field(default_factory=dict)
-    stale: dict[str, Tensor] = field(default_factory=dict)
+    sequences: dict[str, tuple[Encoded, Tensor]] = field(default_factory=dict)
 
 
 class Feature:

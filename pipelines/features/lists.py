@@ -65,12 +65,12 @@ class _List(Feature):
             aliases = tokens.float_keys(own, self.name)
             aliases |= tokens.accent_keys(pa.array(own.numpy(), pa.binary()), self.name)
         found = Tokens(keys.dictionary.to_numpy()[:, None], entries, lengths[rows], aliases)
-        return found, np.bincount(lengths[rows].clip(max=MAX_LENGTH), minlength=MAX_LENGTH + 1)
+        return found, rows_by_length(lengths[rows])
 
     def fit(self, observed: list[Any], config: PreprocessConfig, earlier: Summary | None) -> Any:
-        rows_by_length = np.sum(observed, axis=0)
-        slots = self._usual_slots(rows_by_length, earlier)
-        if cut := rows_by_length[slots + 1 :].sum():
+        counts = np.sum(observed, axis=0)
+        slots = self._usual_slots(counts, earlier)
+        if cut := counts[slots + 1 :].sum():
             logger.warning(
                 "%r has %s training rows with far longer lists than the rest. The model reads "
                 "their first %d entries.",
@@ -78,10 +78,10 @@ class _List(Feature):
             )
         return slots
 
-    def _usual_slots(self, rows_by_length: np.ndarray, earlier: Summary | None) -> int:
+    def _usual_slots(self, counts: np.ndarray, earlier: Summary | None) -> int:
         """A few runaway lists must not set every row's length."""
-        lengths = np.flatnonzero(rows_by_length)
-        usual = np.searchsorted(rows_by_length.cumsum(), _USUAL_SHARE * rows_by_length.sum())
+        lengths = np.flatnonzero(counts)
+        usual = np.searchsorted(counts.cumsum(), _USUAL_SHARE * counts.sum())
         longest = int(lengths[lengths <= max(_NEVER_CUT, 4 * usual)].max(initial=1))
         before = [f.length for f in earlier.fields if f.name == self.name] if earlier else []
         return max([longest + longest // 4 + 1, *before])
@@ -186,6 +186,10 @@ class Sparse(_List):
         values = tf.strings.to_number(tf.where(tf.equal(written, ""), "1", written))
         values = tf.where(tf.math.is_nan(values), 0.0, values)
         return places, tf.strings.regex_replace(entries, ":.*", ""), values
+
+
+def rows_by_length(lengths: np.ndarray) -> np.ndarray:
+    return np.bincount(lengths.clip(max=MAX_LENGTH), minlength=MAX_LENGTH + 1)
 
 
 def _slots(fitted: Any) -> int:

@@ -52,8 +52,8 @@ class Timestamp(Computed):
 
     def keys(self, text: Tensor) -> Tensor:
         parts = tf.stack(hour_and_weekday(text, self.column)[: len(self.token_fields)], axis=1)
-        spelled = tf.where(parts < 0, "", tf.strings.as_string(parts))
-        return tokens.text_keys(spelled, self.token_fields)
+        prints = tokens.fingerprints(tf.constant(["", *map(str, range(24))]))
+        return tokens.salted(tf.gather(prints, parts + 1), self.token_fields)
 
 
 def hour_and_weekday(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def hours_since_1970(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
     The text is ISO 8601 or in `column.format`. A time with an offset is moved to UTC, and one
     without is taken as written.
     """
-    spelling = column.format or timestamps.ISO
+    spelling, (text, rows) = column.format or timestamps.ISO, tf.unique(text)
     record = _record(text, timestamps.ISO, _PARTS)
     if spelling not in (timestamps.ISO, timestamps.EPOCH):
         own = _record(text, spelling, _PARTS)
@@ -85,7 +85,7 @@ def hours_since_1970(text: Tensor, column: Column) -> tuple[Tensor, Tensor]:
         seconds, _ = tf.io.decode_csv(digits, [tf.constant([-1], tf.int64), [""]])
         hours = tf.where(known, hours, tf.cast(seconds // 3600, tf.int32))
         known |= seconds >= 0
-    return hours, known
+    return tf.gather(hours, rows), tf.gather(known, rows)
 
 
 def _record(text: Tensor, spelling: str, parts: tuple[str, ...]) -> Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.fields import Field, Schema
 from normdnn_keras.pipelines.encoder import Encoder
-from normdnn_keras.pipelines.features import groups, token_fields, tokens
+from normdnn_keras.pipelines.features import Feature, groups, token_fields, tokens
 from normdnn_keras.pipelines.jobs.analysis import Analysis
 from normdnn_keras.pipelines.jobs.exchange import Slices
 from normdnn_keras.pipelines.jobs.parts import Part, StagedBlock, StagedLog
@@ -60,7 +60,7 @@ class _Job:
 def encode(
     log: StagedLog, analysis: Analysis, transform: Location, shards: Location
 ) -> tuple[Index, np.ndarray]:
-    """Writes the shards, and counts the missing and the unseen ids `[split, 2, id slot]`."""
+    """Writes the shards, and counts the missing and the unseen ids `[split, 2, field]`."""
     side, starts = log.runner.scratch / "tokens.arrow", {}
     if analysis.timeline is not None:
         starts = _write_shown(analysis, side)
@@ -137,31 +137,9 @@ def _encode_rows(
     """`known` holds the rows' point-in-time statistics, as `known_to` gives them."""
     with _loading:
         encoder, side = job.loaded
-    distinct: dict[str, tf.Tensor] = {}
-    for columns in groups(job.data).values():
-        cells = {name: block.cells[name] for c in columns for name in c.sources}
-        if job.joins_columns:
-            distinct |= {
-                name: tf.gather(_padded(x.dictionary, 0), x.indices.to_numpy())
-                for name, x in cells.items()
-            }
-        else:
-            # The graph then treats each cell alone, and only needs to see the distinct ones.
-            longest = max(len(x.dictionary) for x in cells.values())
-            distinct |= {
-                name: _padded(x.dictionary, longest - len(x.dictionary))
-                for name, x in cells.items()
-            }
-    encoded = {
-        prefix: {
-            name: tensor.numpy().astype(np.float32 if name == "values" else np.int32, copy=False)
-            for name, tensor in outputs.items()
-        }
-        for prefix, outputs in encoder(distinct).items()
-    }
-
-    slots = sum(field.id_slots for fields in job.fields.values() for field in fields)
-    special = np.zeros((len(SPLITS), 2, slots), np.int64)
+    encoded = _through_graph(block, encoder, job)
+    special = np.zeros((len(SPLITS), 2, len(job.schema)), np.int64)
+    starts = [job.schema.slots[field.name]["ids"].start for field in job.schema]
     outcomes, written = _outcomes(block), {}
 
     def write(name: str, rows: Arrays) -> None:
@@ -176,14 +154,13 @@ def _encode_rows(
             continue
         if split == "train":
             chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
-        out_of_fold = side if split == "train" and job.least is None else None
-        ids, values = _expand(block, chosen, encoded, job, out_of_fold)
+        shard = _expanded(block, chosen, encoded, job)
         if known and side is not None:
-            _as_of_their_time(
-                ids, values, chosen, outcomes["time"][chosen], known[0], known[1], side, job
-            )
-        special[index] = [np.count_nonzero(ids == id_, axis=1) for id_ in (MISSING_ID, UNSEEN_ID)]
-        shard = {"ids": ids.T, "values": values.T} if len(values) else {"ids": ids.T}
+            _as_of_their_time(shard, chosen, outcomes["time"][chosen], *known, side, job)
+        elif side is not None and split == "train":
+            _out_of_fold(shard["values"], block, chosen, encoded, side, job)
+        for counts, id_ in zip(special[index], (MISSING_ID, UNSEEN_ID), strict=True):
+            counts[:] = np.add.reduceat((shard["ids"] == id_).sum(axis=0, dtype=np.int32), starts)
         shard |= {name: column[chosen] for name, column in outcomes.items()}
         # A range of `order` is one slice of each shard for training, and a fair sample of the log.
         order = {"order": draw(shard["row"], "order")}
@@ -196,9 +173,26 @@ def _encode_rows(
     return written, special
 
 
+def _through_graph(block: StagedBlock, encoder: Encoder, job: _Job) -> dict[str, Arrays]:
+    """Each group's outputs: for each row, or for each distinct cell if no field joins columns."""
+    given: dict[str, tf.Tensor] = {}
+    for columns in groups(job.data).values():
+        cells = {name: block.cells[name] for c in columns for name in c.sources}
+        longest = max(len(x.dictionary) for x in cells.values())
+        for name, x in cells.items():
+            if job.joins_columns:
+                given[name] = tf.gather(_padded(x.dictionary, 0), x.indices.to_numpy())
+            else:
+                given[name] = _padded(x.dictionary, longest - len(x.dictionary))
+    types = {"ids": np.int32, "places": np.int32, "values": job.value_type}
+    return {
+        prefix: {name: np.asarray(tf.cast(x, types[name])) for name, x in outputs.items()}
+        for prefix, outputs in encoder(given).items()
+    }
+
+
 def _as_of_their_time(
-    ids: np.ndarray,
-    values: np.ndarray,
+    shard: Arrays,
     rows: np.ndarray,
     times: np.ndarray,
     statistics: np.ndarray,
@@ -211,10 +205,13 @@ def _as_of_their_time(
     times = np.nan_to_num(times, nan=0)
     for field in fields:
         slots = fields.slots[field.name]
-        for own in ids[slots["ids"]] if field.name in job.starts else ():
-            own[(own > UNSEEN_ID) & (times < shown[job.starts[field.name] + own])] = UNSEEN_ID
+        if (start := job.starts.get(field.name)) is not None:
+            ids = shard["ids"][:, slots["ids"]]
+            # The last entry is that of padding.
+            since = np.append(shown[start : start + field.size], -np.inf)
+            np.copyto(ids, UNSEEN_ID, where=times[:, None] < since.take(ids))
         if field.statistics:
-            values[slots["values"]] = statistics[entries[field.name][rows]].T
+            shard["values"][:, slots["values"]] = statistics.take(entries[field.name][rows], axis=0)
 
 
 def _padded(cells: pa.Array, padding: int) -> tf.Tensor:
@@ -229,41 +226,51 @@ def _outcomes(block: StagedBlock) -> dict[str, np.ndarray]:
     return {name: column for name, column in columns.items() if column is not None} | block.more
 
 
-def _expand(
+def _cells_of(block: StagedBlock, one: Feature, chosen: np.ndarray, job: _Job) -> np.ndarray:
+    """Where the chosen rows stand in the graph's outputs for a feature."""
+    if job.joins_columns:
+        return chosen
+    return block.cells[one.name].indices.to_numpy().take(chosen).astype(np.intp)
+
+
+def _expanded(
+    block: StagedBlock, chosen: np.ndarray, encoded: dict[str, Arrays], job: _Job
+) -> Arrays:
+    """The chosen rows' ids and values."""
+    widths = job.schema.widths
+    if job.joins_columns:
+        return {
+            name: np.hstack([own[name].take(chosen, 0) for own in encoded.values() if name in own])
+            for name in widths
+        }
+    types = {"ids": np.int32, "values": job.value_type}
+    rows = {name: np.empty((len(chosen), n), types[name], "F") for name, n in widths.items()}
+    slots = {name: iter(matrix.T) for name, matrix in rows.items()}
+    for prefix, features in groups(job.data).items():
+        outputs = {name: iter(matrix.T) for name, matrix in encoded[prefix].items()}
+        for one in features:
+            cells, size = _cells_of(block, one, chosen, job), len(block.cells[one.name].dictionary)
+            for field in job.fields[one.name]:
+                for name in ["ids"] * field.id_slots + ["values"] * field.value_slots:
+                    next(outputs[name])[:size].take(cells, out=next(slots[name]), mode="clip")
+    return rows
+
+
+def _out_of_fold(
+    values: np.ndarray,
     block: StagedBlock,
     chosen: np.ndarray,
-    encoded: dict[str, dict[str, np.ndarray]],
+    encoded: dict[str, Arrays],
+    table: np.ndarray,
     job: _Job,
-    out_of_fold: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The chosen rows' ids and values, a row for each slot, from those of the distinct cells."""
-    fields = [field for column_fields in job.fields.values() for field in column_fields]
-    ids = np.empty((sum(field.id_slots for field in fields), len(chosen)), np.int32)
-    values = np.empty((sum(field.value_slots for field in fields), len(chosen)), job.value_type)
-    id_rows, value_rows = iter(ids), iter(values)
+) -> None:
+    """Replaces the statistics of all training rows by those of the other folds."""
     fold = folds(block.key[chosen])
-    for prefix, columns in groups(job.data).items():
-        outputs = {name: iter(matrix.T) for name, matrix in encoded[prefix].items()}
-        for column in columns:
-            indices, size = chosen, len(block.row)
-            if not job.joins_columns:
-                cells = block.cells[column.name]
-                indices, size = (
-                    cells.indices.to_numpy()[chosen].astype(np.intp),
-                    len(cells.dictionary),
-                )
-            for field in job.fields[column.name]:
-                for _ in range(field.id_slots):
-                    next(outputs["ids"])[:size].take(indices, out=next(id_rows), mode="clip")
-                slots = [
-                    (next(outputs["values"]), next(value_rows)) for _ in range(field.value_slots)
-                ]
-                if field.statistics and out_of_fold is not None:
-                    token = (next(outputs["places"])[:size] + job.starts[field.name]).take(indices)
-                    statistics = out_of_fold.take(token * FOLDS + fold, axis=0)
-                    for (_, row), statistic in zip(slots, statistics.T, strict=True):
-                        row[:] = statistic
-                else:
-                    for source, row in slots:
-                        source[:size].astype(row.dtype).take(indices, out=row, mode="clip")
-    return ids, values
+    for prefix, features in groups(job.data).items():
+        counted = [(x, field) for x in features for field in job.fields[x.name] if field.statistics]
+        for number, (one, field) in enumerate(counted):
+            places = encoded[prefix]["places"][:, number][_cells_of(block, one, chosen, job)]
+            found = table.take((places + job.starts[field.name]) * FOLDS + fold, axis=0)
+            own = values[:, job.schema.slots[field.name]["values"]]
+            for slot, statistic in zip(own.T, found.T, strict=True):
+                slot[:] = statistic

@@ -2,7 +2,7 @@
 
 For each group of columns it gives `ids` and `values`, as `normdnn_keras.fields` lays them out, and
 `places`, each categorical field's place in its vocabulary. However many columns there are, it
-has one hash table, and one lookup and one bucket search for each group.
+has one hash table. Each group has one bucket search, and one lookup beside those of its lists.
 """
 
 from itertools import groupby
@@ -67,20 +67,21 @@ class _PreprocessingFn:
             for kind, own in groupby(features, lambda one: type(one))
             for p in kind.encode_all([*own], graph)
         ]
-        keys, ids, values = ([x for x in own if x is not None] for own in zip(*pieces, strict=True))
         fields = [field for one in features if one.token_fields for field in self._fields[one.name]]
-        numbered = []
-        if keys:
-            sizes = [field.size for field in fields for _ in range(field.id_slots)]
+        plain = [field for field in fields if field.kind == "categorical"]
+        keyed, lists = [p for p in pieces if p.keys is not None], fields[len(plain) :]
+        ids, values, numbered = [], [], []
+        if plain:
+            keys = [piece.keys for piece in keyed[: len(keyed) - len(lists)]]
             places, statistics = self._table.lookup(_join(keys))
-            ids.insert(0, tf.where(places < sizes, places, UNSEEN_ID))
-        if width := sum(field.statistics > 0 for field in fields):
-            if width < len(sizes):
-                places, statistics = places[:, :width], statistics[:, :width]
-            numbered.append(places)
-            values.insert(
-                0, tf.reshape(statistics, [-1, sum(field.statistics for field in fields)])
-            )
+            ids.append(tf.where(places < [field.size for field in plain], places, UNSEEN_ID))
+            if width := sum(field.statistics for field in plain):
+                numbered, values = [places], [tf.reshape(statistics, [-1, width])]
+        for field, piece in zip(lists, keyed[len(keyed) - len(lists) :], strict=True):
+            own = tf.where((own := self._table.places(piece.keys)) < field.size, own, UNSEEN_ID)
+            ids.append(own if piece.rows is None else tf.gather(own, piece.rows))
+        ids += [piece.ids for piece in pieces if piece.ids is not None]
+        values += [piece.values for piece in pieces if piece.values is not None]
         values = [tf.cast(piece, self._analysis.value_type) for piece in values]
         return {"ids": ids, "values": values, "places": numbered}
 

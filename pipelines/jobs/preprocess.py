@@ -159,8 +159,6 @@ def _summarize(
         for prefix, columns in groups(log.config).items()
     }
     ordered = [field for group in fields.values() for field in group]
-    starts = np.cumsum([0] + [field.id_slots for field in ordered[:-1]])
-    counts = np.add.reduceat(special, starts, axis=2).tolist()
     return Summary(
         normdnn_format=FORMAT_VERSION,
         data=log.config,
@@ -184,6 +182,6 @@ def _summarize(
                     n * (field.kind != "numeric") for n, field in zip(unseen, ordered, strict=True)
                 ],
             )
-            for split, (missing, unseen) in zip(SPLITS, counts, strict=True)
+            for split, (missing, unseen) in zip(SPLITS, special.tolist(), strict=True)
         },
     )

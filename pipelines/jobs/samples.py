@@ -1,6 +1,7 @@
 """The samples of raw rows that a run keeps."""
 
 import numpy as np
+import pyarrow as pa
 
 from normdnn_keras.pipelines.history import HOUR
 from normdnn_keras.pipelines.jobs import repeats
@@ -26,14 +27,16 @@ def write_profile(log: StagedLog, path: Location) -> None:
     counts = log.survey("Count latest rows", lambda block: int(latest(block).sum()))
     share = min(_PROFILE_ROWS, _PROFILE_CELLS // len(log.config.features)) / max(1, sum(counts))
 
-    def sampled(block: StagedBlock) -> Arrays:
+    def sampled(block: StagedBlock) -> tuple[list[pa.Array], Arrays]:
         chosen = np.flatnonzero(latest(block) & (draw(block.row, "sample") < share))
-        cells = (x.take(chosen).dictionary_decode() for x in block.cells.values())
-        keys = np.stack([repeats.cell_keys(x.dictionary_encode()) for x in cells], axis=1)
-        return {"keys": keys, "label": block.label[chosen], "order": order(block)[chosen]}
+        cells = [x.take(chosen).dictionary_decode() for x in block.cells.values()]
+        return cells, {"label": block.label[chosen], "order": order(block)[chosen]}
 
     parts = [part for part, count in zip(log.own_parts, counts, strict=True) if count]
-    rows = concatenate(log.survey("Profile", sampled, cells=True, parts=parts or log.own_parts[:1]))
+    found = log.survey("Profile", sampled, cells=True, parts=parts or log.own_parts[:1])
+    columns = map(pa.concat_arrays, zip(*(cells for cells, _ in found), strict=True))
+    keys = np.stack([repeats.cell_keys(x.dictionary_encode()) for x in columns], axis=1)
+    rows = {"keys": keys} | concatenate([own for _, own in found])
     write_arrays(path, select(rows, np.argsort(rows["order"], kind="stable")))
 
 

@@ -42,6 +42,10 @@ class TokenTable(tf.Module):
         halves = tf.reshape(tf.bitcast(words, tf.int32), [-1, keys.shape[1], 2 * len(self._salts)])
         return halves[..., 0], tf.bitcast(halves[..., 1:], tf.float16)
 
+    def places(self, keys: tf.Tensor) -> tf.Tensor:
+        """The places alone. The cast keeps a word's lower half."""
+        return tf.cast(self._table.lookup(keys), tf.int32)
+
     def canonical(self, keys: tf.Tensor) -> tf.Tensor:
         """For a pair's member: the key of "12" in place of that of "12.0", and so on."""
         difference = self._table.lookup(tf.bitwise.bitwise_xor(keys, _SPELLINGS))

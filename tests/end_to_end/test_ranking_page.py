@@ -108,7 +108,8 @@ def test_a_table_too_large_for_stored_shares_ranks_alike(run, local, monkeypatch
     assert has_shares(*run.glob("export/*"))
     monkeypatch.setattr(shares, "MOST_SHARES", 100)
     shutil.rmtree(run / "export")
-    assert not has_shares(export := normdnn_keras.export(run))
+    export = normdnn_keras.export(run)
+    assert not has_shares(export)
     same(LocalModel(export).rank(CONTEXT, CANDIDATES), local.rank(CONTEXT, CANDIDATES))
 
 

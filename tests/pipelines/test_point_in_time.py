@@ -76,6 +76,22 @@ def test_statistics_equal_their_definition_however_the_log_is_cut_and_ordered(lo
         np.testing.assert_allclose(values[row, [0, 1, 2, 7, 8]], expected, atol=2e-3)
 
 
+def test_a_further_labels_statistics_are_of_its_own_earlier_rows(log, tmp_path):
+    random = np.random.default_rng(0)
+    like = pd.Series(random.random(len(log)) < np.where(log["ad_id"] % 2, 0.6, 0.1), dtype=float)
+    log = log.assign(like=like.mask(log.index % 3 == 0))
+    data = encoded(log, tmp_path, split=None, label=["click", "like"], settings=SETTINGS)
+    values = every_row(data)["values"][:, data.fields.slots["ad_id"]["values"]]
+    for row in range(500, 3000, 50):
+        before = log[log["time"] < log["time"][row][:10]]
+        rate = (before["like"].sum() + 0.5) / (before["like"].count() + 1)
+        prior = data.summary.preprocess.smoothing / min(rate, 1 - rate)
+        own = before["like"][before["ad_id"] == log["ad_id"][row]]
+        smoothed = (own.sum() + prior * rate) / (own.count() + prior)
+        expected = np.log(smoothed / (1 - smoothed) / (rate / (1 - rate)))
+        assert values[row, 10] == pytest.approx(expected, abs=2e-3)
+
+
 def test_the_last_days_rows_look_as_they_did_to_the_graph_of_the_day_before(log, data, tmp_path):
     is_last = log["time"] >= "2026-01-11"
     past = log[~is_last]
