@@ -1,7 +1,9 @@
 """A saved transform graph, loaded without Beam or TF-Transform."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -56,23 +58,53 @@ class Encoder(tf.Module):
             if (parts := [group[matrix] for group in own.values() if matrix in group])
         }
 
-    def inlined(self, columns: Mapping[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:
-        """The same, by copying the graph's operations into the function that is being traced.
+    def inlined(
+        self, column: Callable[[str], tf.Tensor], prefixes: Collection[str] = GROUPS
+    ) -> dict[str, dict[str, tf.Tensor]]:
+        """Some groups' outputs, by copying their operations into the function being traced.
 
         A session does not inline TF-Transform's function. It would pass every column through the
         call, and compute the outputs that nothing reads.
+
+        Args:
+            column: Gives a column by its name. It is asked only for those that the groups read.
         """
         function = self._saved.transform_fn
-        given = [*tf.nest.flatten(dict(columns)), *map(tf.identity, function.captured_inputs)]
+        grouped = _grouped(function.structured_outputs)
+        flat = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs)
+        wanted = {p + name: flat[p + name] for p in prefixes for name in grouped[p]}
+        graph = _behind(list(wanted.values()))
+        nodes, names = (
+            {node.name for node in graph.node},
+            sorted(function.structured_input_signature[0][0]),
+        )
+        makers = [partial(column, name) for name in names]
+        makers += [partial(tf.identity, x) for x in function.captured_inputs]
+        given = zip(function.inputs, makers, strict=True)
         outputs = tf.graph_util.import_graph_def(
-            function.graph.as_graph_def(),
-            {own.name: x for own, x in zip(function.inputs, given, strict=True)},
-            [x.name for x in function.outputs],
+            graph,
+            {own.name: make() for own, make in given if own.op.name in nodes},
+            [x.name for x in wanted.values()],
             "transform",
         )
-        for x, own in zip(outputs, function.outputs, strict=True):
+        for x, own in zip(outputs, wanted.values(), strict=True):
             x.set_shape(own.shape)
-        return _grouped(tf.nest.pack_sequence_as(function.structured_outputs, outputs))
+        return _grouped(dict(zip(wanted, outputs, strict=True)))
+
+
+def _behind(outputs: list[tf.Tensor]) -> Any:
+    """The GraphDef of what the outputs are computed from. It only reads, so no order matters."""
+    needed, coming = set(), [x.op for x in outputs]
+    while coming:
+        if (op := coming.pop()).name not in needed:
+            needed.add(op.name)
+            coming += [x.op for x in op.inputs]
+    graph = outputs[0].graph.as_graph_def()
+    kept = type(graph)(versions=graph.versions, library=graph.library)
+    kept.node.extend(node for node in graph.node if node.name in needed)
+    for node in kept.node:
+        node.input[:] = [name for name in node.input if not name.startswith("^")]
+    return kept
 
 
 def _grouped(outputs: dict[str, tf.Tensor]) -> dict[str, dict[str, tf.Tensor]]:

@@ -1,7 +1,7 @@
 """Side tables and histories in an export: an asset for each, and the ops that read it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,9 @@ from normdnn_keras.storage.files import writing
 from normdnn_keras.storage.paths import Location
 
 ASSET = ".bin"
+
+Readers = dict[str, Callable[[], tf.Tensor]]
+"""Each reads a column's cells. A graph would run a lookup even if nothing used its result."""
 
 _CPU = "/device:CPU:0"
 _ROWS_AT_ONCE = 1024
@@ -56,15 +59,18 @@ class Lookup(tf.Module):
 
     def __call__(
         self, columns: Mapping[str, tf.Tensor], rows: Mapping[str, tf.Tensor]
-    ) -> dict[str, tf.Tensor]:
-        """A history that was sent wins, unless it is empty."""
-        found = {n: x for own in rows for n, x in self.tables[own].cells(rows[own]).items()}
-        for name in found.keys() & columns.keys():
-            sent, stored = tf.unstack(
-                tf.stack([columns[name], found[name]], name="columns_of_one_length")
-            )
-            found[name] = tf.where(tf.equal(sent, ""), stored, sent)
-        return {**columns, **found}
+    ) -> Callable[[str], tf.Tensor]:
+        """Gives any column by its name. A history that was sent wins, unless it is empty."""
+        readers = {n: x for own in rows for n, x in self.tables[own].readers(rows[own]).items()}
+
+        def column(name: str) -> tf.Tensor:
+            if name not in readers or name not in columns:
+                return readers[name]() if name in readers else columns[name]
+            both = tf.stack([columns[name], readers[name]()], name="columns_of_one_length")
+            sent, stored = tf.unstack(both)
+            return tf.where(tf.equal(sent, ""), stored, sent)
+
+        return column
 
 
 class _Contents(NamedTuple):
@@ -100,32 +106,35 @@ class Table(tf.Module):
         text = tokens.canonical(tf.ensure_shape(columns[key.name], [None]), key.data)
         return self._index.find(tokens.fingerprints(tokens.unpadded(text, key.column)))
 
-    def cells(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        return self._cells(rows, self._index.last_row() + 1, self._numbers.take, self._text.take)
+    def readers(self, rows: tf.Tensor) -> Readers:
+        size = cache(lambda: self._index.last_row() + 1)
+        return self._readers(rows, size, self._numbers.take, self._text.take)
 
-    def map_rows(self, function: Callable[[dict[str, tf.Tensor]], tf.Tensor], dtype: str) -> Any:
+    def map_rows(self, function: Callable[[Readers], tf.Tensor], dtype: str) -> Any:
         """A matrix with the function's result for each row's cells, straight from the asset."""
         keys, *parts = self._read()
         size, takes = tf.size(keys, tf.int64), [partial(tf.gather, part) for part in parts]
         rows = tf.minimum(tf.range(-(-size // _ROWS_AT_ONCE) * _ROWS_AT_ONCE), size - 1)
         found = tf.map_fn(
-            lambda own: function(self._cells(own, size, *takes)),
+            lambda own: function(self._readers(own, lambda: size, *takes)),
             tf.reshape(rows, [-1, _ROWS_AT_ONCE]),
             fn_output_signature=dtype,
             parallel_iterations=2,
         )
         return tf.reshape(found, [-1, found.shape[-1]])
 
-    def _cells(self, rows: tf.Tensor, size: tf.Tensor, numbers: Any, text: Any) -> dict[str, Any]:
-        floats, texts = self._floats(), self._texts()
-        found = {one.name: tf.reshape(text(rows + i * size), [-1]) for i, one in enumerate(texts)}
-        if widths := list(map(_width, floats)):
-            parts = tf.split(tf.reshape(numbers(rows), [-1, sum(widths)]), widths, 1)
-            found |= {
-                one.name: tf.reshape(x, [-1, *one.shape])
-                for one, x in zip(floats, parts, strict=True)
-            }
-        return found
+    def _readers(self, rows: tf.Tensor, size: Any, numbers: Any, text: Any) -> Readers:
+        floats, widths = self._floats(), list(map(_width, self._floats()))
+        parts = cache(lambda: tf.split(tf.reshape(numbers(rows), [-1, sum(widths)]), widths, 1))
+
+        def of_text(place: int) -> tf.Tensor:
+            return tf.reshape(text(rows + place * size()), [-1])
+
+        def of_numbers(place: int) -> tf.Tensor:
+            return tf.reshape(parts()[place], [-1, *floats[place].shape])
+
+        kinds = (self._texts(), of_text), (floats, of_numbers)
+        return {one.name: partial(read, i) for own, read in kinds for i, one in enumerate(own)}
 
     def _read(self) -> _Contents:
         blob, done = tf.io.read_file(self._asset), tf.constant(0, tf.int64)

@@ -207,9 +207,9 @@ def _as_of_their_time(
         slots = fields.slots[field.name]
         if (start := job.starts.get(field.name)) is not None:
             ids = shard["ids"][:, slots["ids"]]
-            # The last entry is that of padding.
-            since = np.append(shown[start : start + field.size], -np.inf)
-            np.copyto(ids, UNSEEN_ID, where=times[:, None] < since.take(ids))
+            # Ids are numbered in the order in which they are first shown.
+            count = np.searchsorted(shown[start : start + field.size], times, "right")
+            np.copyto(ids, UNSEEN_ID, where=ids >= count.astype(np.int32)[:, None])
         if field.statistics:
             shard["values"][:, slots["values"]] = statistics.take(entries[field.name][rows], axis=0)
 

@@ -5,27 +5,22 @@ The shares are computed when a server loads the export, and so follow every refr
 
 import tensorflow as tf
 
-from normdnn_keras.config import DataConfig
 from normdnn_keras.models import Ranker
-from normdnn_keras.pipelines.encoder import Encoder, input_specs
+from normdnn_keras.pipelines.encoder import Encoder
 from normdnn_keras.pipelines.features import JOINED
-from normdnn_keras.pipelines.lookup import Stored, Table
+from normdnn_keras.pipelines.lookup import Readers, Stored, Table
 
 MOST_SHARES = 2**27
 """The numbers that an export may hold so. Past this, each request computes its own."""
 
 
-def stored_shares(
-    table: Table, encoder: Encoder, ranker: Ranker, data: DataConfig, precision: str
-) -> Stored | None:
+def stored_shares(table: Table, encoder: Encoder, ranker: Ranker, precision: str) -> Stored | None:
     """A row for each of the table's, unless the model has no shares or they are too many."""
     if not 0 < table.size * ranker.share_width <= MOST_SHARES:
         return None
 
-    def of_cells(cells: dict[str, tf.Tensor]) -> tf.Tensor:
-        rows = tf.shape(next(iter(cells.values())))[0]
-        unused = {n: tf.zeros([rows, *s.shape[1:]], s.dtype) for n, s in input_specs(data).items()}
-        return ranker.share(encoder.inlined(unused | cells)[JOINED])
+    def of_cells(readers: Readers) -> tf.Tensor:
+        return ranker.share(encoder.inlined(lambda name: readers[name](), [JOINED])[JOINED])
 
     def of_all_rows() -> tf.Tensor:
         with tf.control_dependencies([encoder.initialized()]):

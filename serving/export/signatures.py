@@ -15,6 +15,8 @@ from normdnn_keras.pipelines import coverage
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.encoder import Encoder, specs_of
 from normdnn_keras.pipelines.features import (
+    CANDIDATE,
+    CONTEXT,
     GROUPS,
     JOINED,
     catalog,
@@ -95,9 +97,7 @@ class Signatures:
         if joined and (join := catalog(self._data)) and not config.batching:
             self._catalog = name_of(join.name)
             table, encoder = self.module.lookup.tables[self._catalog], self.module.encoder
-            self.module.shares = stored_shares(
-                table, encoder, self.ranker, self._data, config.precision
-            )
+            self.module.shares = stored_shares(table, encoder, self.ranker, config.precision)
         self.module.weights = [variable.value for variable in self.ranker.variables]
         # What Keras counts as no weight: a lookup layer's hash table, or a traced model's graph.
         others = (x for x in all_layers(model) if not (x.variables or isinstance(x, keras.Model)))
@@ -134,22 +134,24 @@ class Signatures:
         )
         return traced.get_concrete_function(**specs)
 
-    def _encode(self, columns: Tensors) -> tuple[list[Tensors], Tensors]:
-        """The matrices of each of the `GROUPS`, and the rows that were looked up in each table."""
+    def _encode(
+        self, columns: Tensors, prefixes: Sequence[str] = GROUPS
+    ) -> tuple[list[Tensors], Tensors]:
+        """Each group's matrices, if it is among the `prefixes`, and the rows of each table."""
         given = columns | {one.name: one.blank_markers(columns[one.name]) for one in self._to_blank}
         for one in (*self._features, *self._histories):
             if isinstance(one, Multi | Sparse) and one.name in given:
                 given[one.name] = refusals.within_limit(given[one.name], one)
         rows = self.module.lookup.rows(given)
-        found = self.module.encoder.inlined(self.module.lookup(given, rows))
-        for one in self._features:
-            if one.column.role in ("timestamp", "age"):
-                slot = self._fields.slots[one.field_names[0]]["ids"].start
-                for group in filter(None, found.values()):
-                    if 0 <= slot < group["ids"].shape[1]:
-                        times = given[one.name]
-                        group["ids"] = refusals.with_times_read(group["ids"], slot, times, one)
-                    slot -= group["ids"].shape[1]
+        found = self.module.encoder.inlined(self.module.lookup(given, rows), prefixes)
+        times = {x.name for x in self._features if x.column.role in ("timestamp", "age")}
+        for prefix, features in groups(self._data).items():
+            slots = [self._fields.slots[one.field_names[0]]["ids"].start for one in features]
+            for one, slot in zip(features, slots, strict=True):
+                if one.name in times:
+                    found[prefix]["ids"] = refusals.with_times_read(
+                        found[prefix]["ids"], slot - slots[0], given[one.name], one
+                    )
         types = MATRICES | {"ids": self.ranker.id_type}
         own = [{n: tf.cast(x, types[n]) for n, x in found[g].items() if n in types} for g in GROUPS]
         return own, rows
@@ -165,7 +167,8 @@ class Signatures:
 
     def _rank(self, columns: Tensors) -> Tensors:
         with tf.device(_CPU):
-            (context, joined, candidates), rows = self._encode(columns)
+            prefixes = GROUPS if self.module.shares is None else (CONTEXT, CANDIDATE)
+            (context, joined, candidates), rows = self._encode(columns, prefixes)
             context = {
                 n: tf.ensure_shape(x, [1, x.shape[1]], "context_of_length_one")
                 for n, x in context.items()
