@@ -3,6 +3,8 @@
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.dataset import Summary
 
+_LEAST_AUC_GAIN, _LEAST_LOSS_GAIN = 3e-4, 0.02
+
 
 def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     """Long runs improve slowly, and on a small log the scores are noisy and waiting is cheap.
@@ -13,6 +15,16 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     is_warm = data.counted_rows > sum(split.rows for split in data.splits.values()) + 1
     epochs = 0 if is_warm else min(8, 200_000 / rows)
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
+
+
+def has_levelled_off(areas: list[float | None], losses: list[float], patience: int) -> bool:
+    """Whether the last checks have gained next to nothing on the others' AUC and loss."""
+    known = [area for area in areas if area]
+    if len(known) < len(losses) or len(losses) <= patience:
+        return False
+    area_gain = max(known) - max(known[:-patience])
+    loss_gain = min(losses[:-patience]) - min(losses)
+    return area_gain < _LEAST_AUC_GAIN and loss_gain < _LEAST_LOSS_GAIN * min(losses)
 
 
 def fitted_to(config: TrainConfig, data: Summary, workers: int = 1) -> TrainConfig:
