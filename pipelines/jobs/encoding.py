@@ -156,7 +156,7 @@ def _encode_rows(
             chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
         shard = _expanded(block, chosen, encoded, job)
         if known and side is not None:
-            _as_of_their_time(shard, chosen, outcomes["time"][chosen], *known, side, job)
+            _as_of_their_time(shard, chosen, outcomes["time"][chosen], known, side, job)
         elif side is not None and split == "train":
             _out_of_fold(shard["values"], block, chosen, encoded, side, job)
         for counts, id_ in zip(special[index], (MISSING_ID, UNSEEN_ID), strict=True):
@@ -195,13 +195,12 @@ def _as_of_their_time(
     shard: Arrays,
     rows: np.ndarray,
     times: np.ndarray,
-    statistics: np.ndarray,
-    entries: dict[str, np.ndarray],
+    known: tuple[np.ndarray, Arrays],
     shown: np.ndarray,
     job: _Job,
 ) -> None:
     """Replaces what the graph knows at the log's end by what serving knew at each row's time."""
-    fields = job.schema
+    fields, (statistics, entries) = job.schema, known
     times = np.nan_to_num(times, nan=0)
     for field in fields:
         slots = fields.slots[field.name]
