@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -10,6 +11,10 @@ from normdnn_keras.storage import faults, paths
 from normdnn_keras.workflow.generated import click_log
 from tests.stores import Objects
 from tests.support import CONTEXT, SMALL
+
+
+# The collector would walk all the graphs that earlier tests traced, again and again.
+gc.set_threshold(200_000, 20, 100)
 
 
 @pytest.fixture

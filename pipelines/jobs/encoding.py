@@ -158,7 +158,7 @@ def _encode_rows(
         if known and side is not None:
             _as_of_their_time(shard, chosen, outcomes["time"][chosen], known, side, job)
         elif side is not None and split == "train":
-            _out_of_fold(shard["values"], block, chosen, encoded, side, job)
+            _out_of_fold(shard, block, chosen, encoded, side, job)
         for counts, id_ in zip(special[index], (MISSING_ID, UNSEEN_ID), strict=True):
             counts[:] = np.add.reduceat((shard["ids"] == id_).sum(axis=0, dtype=np.int32), starts)
         shard |= {name: column[chosen] for name, column in outcomes.items()}
@@ -256,7 +256,7 @@ def _expanded(
 
 
 def _out_of_fold(
-    values: np.ndarray,
+    shard: Arrays,
     block: StagedBlock,
     chosen: np.ndarray,
     encoded: dict[str, Arrays],
@@ -270,6 +270,6 @@ def _out_of_fold(
         for number, (one, field) in enumerate(counted):
             places = encoded[prefix]["places"][:, number][_cells_of(block, one, chosen, job)]
             found = table.take((places + job.starts[field.name]) * FOLDS + fold, axis=0)
-            own = values[:, job.schema.slots[field.name]["values"]]
+            own = shard["values"][:, job.schema.slots[field.name]["values"]]
             for slot, statistic in zip(own.T, found.T, strict=True):
                 slot[:] = statistic

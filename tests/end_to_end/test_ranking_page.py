@@ -103,7 +103,7 @@ def test_a_request_sends_ids_and_a_purchase_scores_under_its_click(local):
 
 def test_a_table_too_large_for_stored_shares_ranks_alike(run, local, monkeypatch):
     def has_shares(export):
-        return tf.saved_model.load(str(export)).__dict__.get("shares") is not None
+        return b"shares" in (export / "saved_model.pb").read_bytes()
 
     assert has_shares(*run.glob("export/*"))
     monkeypatch.setattr(shares, "MOST_SHARES", 100)

@@ -101,7 +101,9 @@ def encode(data):
 
     def encode(columns):
         found = encoder({name: tf.convert_to_tensor(values) for name, values in columns.items()})
-        return {name: np.hstack([x[name] for x in found.values()]) for name in ("ids", "values")}
+        return {
+            name: np.hstack([x[name] for x in found.values() if x]) for name in ("ids", "values")
+        }
 
     return encode
 

@@ -74,7 +74,7 @@ def encode(data):
         for name, role in ROLES.items():
             kind, absent = (tf.float32, np.nan) if role["role"] == "number" else (tf.string, "")
             columns[name] = tf.constant(given.get(name, [absent] * rows), kind)
-        groups = encoder(columns).values()
+        groups = list(filter(None, encoder(columns).values()))
         return [np.concatenate([group[name] for group in groups], 1) for name in ("ids", "values")]
 
     return encode
