@@ -24,11 +24,12 @@ _HOST = "127.0.0.1"
 
 def ours(bench: Bench, setting: str | None = None, model: str | None = None) -> Path:
     """NormDNN's export after one epoch, with a setting such as `table=int8` and its layers."""
-    trained = bench.scratch / f"trained-{model}"
+    name = "default" if model is None else "peers-size"
+    trained = bench.scratch / f"trained-{name}"
     if not trained.exists():
         clone(bench.preprocessed(_log_rows(bench)), trained)
         bench.normdnn("train", trained, *filter(None, [model]), *_BRIEFLY)
-    run = bench.scratch / f"export-{model}-{setting}"
+    run = bench.scratch / f"export-{name}-{setting}"
     if not run.exists():
         options = ("--set", f"export.{setting}") if setting else ()
         bench.normdnn("export", clone(trained, run), *options)
