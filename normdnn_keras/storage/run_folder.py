@@ -7,6 +7,7 @@ stops a command, no half-written output is ever taken for a finished one.
 import hashlib
 import json
 import platform
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -80,6 +81,13 @@ class RunFolder:
         elif not create:
             raise NormDNNError(
                 f"{self.path} is not a run folder. Make one with normdnn preprocess."
+            )
+        elif not isinstance(self.path, StorePath) and re.search(
+            r"\[.+\]", str(self.path.absolute())
+        ):
+            raise NormDNNError(
+                f"TensorFlow reads the brackets in {self.path.absolute()} as a pattern, and could "
+                "not load a model from there. Choose another --out."
             )
         elif self.path.exists() and not self._is_unused():
             raise NormDNNError(

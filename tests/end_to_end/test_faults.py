@@ -88,3 +88,9 @@ def test_a_diverged_model_is_never_exported(log_file, tmp_path):
         normdnn_keras.run(log_file, tmp_path, model="dnn", settings=settings)
     assert not (tmp_path / "model").exists()
     assert not (tmp_path / "export").exists()
+
+
+def test_a_folder_that_tensorflow_could_not_load_from_is_refused_at_once(log_file, tmp_path):
+    with pytest.raises(normdnn_keras.NormDNNError, match="brackets"):
+        normdnn_keras.run(log_file, tmp_path / "run[2]", label="click")
+    assert not list(tmp_path.iterdir())
