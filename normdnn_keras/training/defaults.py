@@ -17,13 +17,13 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
 
 
-def has_levelled_off(areas: list[float | None], losses: list[float], patience: int) -> bool:
-    """Whether the last checks have gained next to nothing on the others' AUC and loss."""
+def has_levelled_off(areas: list[float | None], losses: list[float], window: int) -> bool:
+    """Whether the `window` last checks have gained next to nothing on the others' AUC and loss."""
     known = [area for area in areas if area]
-    if len(known) < len(losses) or len(losses) <= patience:
+    if len(known) < len(losses) or len(losses) <= window:
         return False
-    area_gain = max(known) - max(known[:-patience])
-    loss_gain = min(losses[:-patience]) - min(losses)
+    area_gain = max(known) - max(known[:-window])
+    loss_gain = min(losses[:-window]) - min(losses)
     return area_gain < _LEAST_AUC_GAIN and loss_gain < _LEAST_LOSS_GAIN * min(losses)
 
 

@@ -208,7 +208,9 @@ class Training(keras.callbacks.Callback):
         if len(checks) - 1 - self._history.best >= patience:
             return True
         areas = [check.get("mean_auc", check.get("auc")) for check in checks]
-        return not given and has_levelled_off(areas, list(map(_loss, checks)), patience)
+        # Within fewer epochs, the noise would hide a slow and steady gain.
+        window = max(patience, 2 * self._checks)
+        return not given and has_levelled_off(areas, list(map(_loss, checks)), window)
 
     def _pass_over_tables(self) -> None:
         step = self._history.step

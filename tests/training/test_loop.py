@@ -130,7 +130,7 @@ def test_the_defaults_train_sensibly_on_little_evidence(tmp_path, rows, kept_cli
     ],
 )
 def test_gains_of_next_to_nothing_do_not_keep_training_going(areas, losses, stops):
-    assert has_levelled_off(areas, losses, patience=2) == stops
+    assert has_levelled_off(areas, losses, window=2) == stops
 
 
 def test_platt_scaling_recovers_a_known_distortion():
