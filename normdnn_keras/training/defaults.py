@@ -3,7 +3,7 @@
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.dataset import Summary
 
-_LEAST_AUC_GAIN, _LEAST_LOSS_GAIN = 3e-4, 0.02
+_LEAST_AUC_GAIN, _LEAST_LOSS_GAIN = 2e-4, 0.02
 
 
 def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
