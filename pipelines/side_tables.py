@@ -88,7 +88,7 @@ def path_of(folder: Location, source: str, suffix: str = ".arrow") -> Location:
 
 
 def keys_of(own: pa.DictionaryArray) -> np.ndarray:
-    return tokens.fingerprints(tokens.to_tensor(own.dictionary)).numpy()[own.indices.to_numpy()]
+    return tokens.fingerprints_of(own.dictionary)[own.indices.to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class SideTable:
 
     def rows(self, key: pa.DictionaryArray) -> np.ndarray:
         """Each cell's row, or the last."""
-        wanted = tokens.fingerprints(tokens.to_tensor(key.dictionary)).numpy()
+        wanted = tokens.fingerprints_of(key.dictionary)
         rows = np.searchsorted(self.keys, wanted)
         return np.where(self.keys[rows] == wanted, rows, len(self.keys) - 1)[key.indices.to_numpy()]
 

@@ -12,7 +12,6 @@ from normdnn_keras.workflow.generated import click_log
 from tests.stores import Objects
 from tests.support import CONTEXT, SMALL
 
-
 # The collector would walk all the graphs that earlier tests traced, again and again.
 gc.set_threshold(200_000, 20, 100)
 

@@ -6,6 +6,7 @@ TensorFlow and Beam are imported where they are first needed, after the quick ch
 import json
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -17,6 +18,7 @@ from normdnn_keras.errors import NormDNNError
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.detection import overview
 from normdnn_keras.pipelines.readers import Source, resolve
+from normdnn_keras.pipelines.readers.sources import Table
 from normdnn_keras.pipelines.side_tables import SideData
 from normdnn_keras.pipelines.splits import SPLITS, Split
 from normdnn_keras.serving.registry.exports import Export
@@ -52,7 +54,10 @@ class Inputs:
         stated = settings.describe(sources["train"], stated, side)
         for line in overview(Config.checked(stated).data):
             logger.info("%s", line)
-        config = settings.resolve(stated)
+        with ThreadPoolExecutor(1) as pool:
+            # A table is hashed while TensorFlow is imported, which takes one core.
+            pool.submit(_fingerprints, [x for x in sources["train"] if isinstance(x, Table)])
+            config = settings.resolve(stated)
         check_inheritable(config)
         return cls(sources, config, side)
 

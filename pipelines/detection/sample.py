@@ -21,7 +21,7 @@ from normdnn_keras.pipelines.readers.sources import File, Source
 from normdnn_keras.threads import on_all_cores
 
 SAMPLE_ROWS = 120_000
-_SAMPLE_BYTES = 96 << 20
+_SAMPLE_BYTES = 64 << 20
 _PLACES = 16
 _BLOCK_ROWS = 8192
 

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from normdnn_keras.pipelines.features import cells, tokens
 from normdnn_keras.pipelines.features.base import (
@@ -40,13 +39,9 @@ class Category(Feature):
         return f"the id {value} is a float that has lost digits. Keep it as an integer or as text."
 
     def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
-        text = tokens.to_tensor(block[self.name].dictionary)
-        keys = tokens.text_keys(text, [self.name]).numpy()[:, None]
-        whole = pc.ascii_ltrim(block[self.name].dictionary.view(pa.string()), "-")
-        chosen = pc.indices_nonzero(pc.ascii_is_decimal(whole)).to_numpy().astype(np.int64)
-        aliases = tokens.accent_keys(block[self.name].dictionary, self.name)
-        aliases[chosen] = tokens.float_keys(tf.gather(text, chosen), self.name)
-        return Tokens(keys, block[self.name].indices.to_numpy()[rows], aliases=aliases), None
+        text, found = block[self.name].dictionary, block[self.name].indices.to_numpy()[rows]
+        keys = tokens.fingerprints_of(text)[:, None] ^ tokens.salt(self.name)
+        return Tokens(keys, found, aliases=tokens.alias_keys(text, self.name)), None
 
     @classmethod
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:

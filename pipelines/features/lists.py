@@ -62,8 +62,7 @@ class _List(Feature):
             found_at = np.zeros(len(aliases), np.int64)
             found_at[keys.indices.to_numpy()] = np.arange(len(keys))
             own = tf.strings.strip(tf.gather(text, found_at))
-            aliases = tokens.float_keys(own, self.name)
-            aliases |= tokens.accent_keys(pa.array(own.numpy(), pa.binary()), self.name)
+            aliases = tokens.alias_keys(pa.array(own.numpy(), pa.binary()), self.name)
         found = Tokens(keys.dictionary.to_numpy()[:, None], entries, lengths[rows], aliases)
         return found, rows_by_length(lengths[rows])
 

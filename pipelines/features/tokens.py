@@ -7,6 +7,7 @@ than strings, hold any bytes, and keep users' ids out of the export.
 
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ from normdnn_keras.pipelines.features.cells import (
     aliases,
     are_vectors,
     data,
+    matches,
     to_matrix,
 )
 from normdnn_keras.pipelines.features.lazy import tf
@@ -36,9 +38,13 @@ _ODD = 0x2545F4914F6CDD1D
 
 def to_tensor(strings: pa.Array) -> Tensor:
     """An Arrow binary array as a string tensor, without a Python object for each cell."""
+    return tf.strings.substr(*_spans(strings))
+
+
+def _spans(strings: pa.Array) -> tuple[bytes, np.ndarray, np.ndarray]:
     _, offsets, data = strings.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
-    return tf.strings.substr(data.to_pybytes() if data else b"", bounds[:-1], np.diff(bounds))
+    return data.to_pybytes() if data else b"", bounds[:-1], np.diff(bounds)
 
 
 def from_cells(own: pa.Array) -> Tensor:
@@ -67,31 +73,45 @@ def salted(prints: Tensor, fields: Sequence[str]) -> Tensor:
     return tf.bitwise.bitwise_xor(prints, np.array([salt(name) for name in fields], np.int64))
 
 
+def fingerprints_of(strings: pa.Array) -> np.ndarray:
+    """The `fingerprints` of an Arrow binary array."""
+    return _of_spans()(*map(tf.constant, _spans(strings))).numpy()
+
+
+@cache
+def _of_spans() -> Any:
+    """One call in place of three, for logs of many columns and parts."""
+    places = tf.TensorSpec([None], tf.int32)
+    function = tf.function(lambda *x: fingerprints(tf.strings.substr(*x)), autograph=False)
+    return function.get_concrete_function(tf.TensorSpec([], tf.string), places, places)
+
+
 def row_keys(cells: pa.DictionaryArray, field: str) -> np.ndarray:
     """The key of each row of a plain category."""
-    return text_keys(to_tensor(cells.dictionary), [field]).numpy()[cells.indices.to_numpy()]
+    return (fingerprints_of(cells.dictionary) ^ salt(field))[cells.indices.to_numpy()]
 
 
-def float_keys(text: Tensor, field: str) -> np.ndarray:
-    """The key of "12.0" for "12", as a request may spell it, and 0 for all but whole numbers."""
-    is_whole = tf.strings.regex_full_match(text + ".0", WHOLE_NUMBER)
-    return tf.where(is_whole, text_keys(text + ".0", [field]), 0).numpy()
+def alias_keys(text: pa.Array, field: str) -> np.ndarray:
+    """The key of each trimmed token's other spelling, as a request may have it, or else 0.
 
-
-def accent_keys(text: pa.Array, field: str) -> np.ndarray:
-    """The key of "ü" as a letter and a mark for "ü" as one character, the reverse, or else 0."""
-    keys = np.zeros(len(text), np.int64)
+    That is "12.0" for "12", and "ü" as a letter and a mark for "ü" as one character or the reverse.
+    """
+    keys, letters = np.zeros(len(text), np.int64), text.view(pa.string())
+    places = np.flatnonzero(pc.ascii_is_decimal(pc.ascii_ltrim(letters, "-")))
+    if len(places):
+        floats = pc.binary_join_element_wise(text.take(places), b".0", b"")
+        keys[places] = (fingerprints_of(floats) ^ salt(field)) * matches(floats, WHOLE_NUMBER)
     if data(text).max(initial=0) < 128:
         return keys
     others = {}
-    for place in np.flatnonzero(~np.asarray(pc.string_is_ascii(text.view(pa.string())))):
+    for place in np.flatnonzero(~np.asarray(pc.string_is_ascii(letters))):
         own = text[place].as_py().decode(errors="surrogateescape")
         other = unicodedata.normalize(
             "NFD" if unicodedata.is_normalized("NFC", own) else "NFC", own
         )
         if other != own:
             others[place] = other.encode(errors="surrogateescape")
-    keys[list(others)] = text_keys(tf.constant(list(others.values()), tf.string), [field]).numpy()
+    keys[list(others)] = fingerprints_of(pa.array(others.values(), pa.binary())) ^ salt(field)
     return keys
 
 
@@ -122,9 +142,9 @@ def canonical(text: Tensor, config: DataConfig) -> Tensor:
     text = whole(text)
     spellings = {b"": b""} | aliases(config.missing_values)
     # Fingerprints compare ten times as fast as strings.
-    matches = tf.equal(fingerprints(text)[:, None], fingerprints(tf.constant(list(spellings))))
-    meanings = tf.gather(list(spellings.values()), tf.argmax(matches, axis=1))
-    return tf.where(tf.reduce_any(matches, axis=1), meanings, text)
+    found = tf.equal(fingerprints(text)[:, None], fingerprints(tf.constant(list(spellings))))
+    meanings = tf.gather(list(spellings.values()), tf.argmax(found, axis=1))
+    return tf.where(tf.reduce_any(found, axis=1), meanings, text)
 
 
 def hashed(text: Tensor, column: Column, config: DataConfig) -> Tensor:

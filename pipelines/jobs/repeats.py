@@ -25,7 +25,7 @@ def cell_keys(cells: pa.DictionaryArray) -> np.ndarray:
         numbers = distinct.to_numpy().astype(np.float64)
         keys = np.where(np.isnan(numbers), 0, (numbers + 0.0).view(np.int64) ^ 1)
     else:
-        keys = tokens.fingerprints(tokens.to_tensor(distinct.cast(pa.binary()))).numpy()
+        keys = tokens.fingerprints_of(distinct.cast(pa.binary()))
         keys *= ~are_missing(distinct)
     return keys[cells.indices.to_numpy()]
 

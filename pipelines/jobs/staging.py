@@ -19,6 +19,7 @@ from normdnn_keras.pipelines.jobs.rejects import Rejects
 from normdnn_keras.pipelines.jobs.runner import Runner
 from normdnn_keras.pipelines.readers.base import BLOCK_BYTES, BLOCK_ROWS
 from normdnn_keras.pipelines.readers.sources import File
+from normdnn_keras.pipelines.readers.tables import TABLE_BYTES
 from normdnn_keras.pipelines.side_tables import SideTable, path_of
 from normdnn_keras.pipelines.splits import Split
 from normdnn_keras.storage.arrays import concatenate, write_arrays
@@ -110,7 +111,8 @@ def _with_repeats(log: StagedLog) -> StagedLog:
 
 def _plan(data: DataConfig, source: readers.Source) -> tuple[list[readers.Piece], int]:
     """A source's pieces, and about as many bytes as a text file of each would have."""
-    pieces = readers.plan(source, data)
+    most = BLOCK_BYTES if isinstance(source, File) else TABLE_BYTES
+    pieces = readers.plan(source, data, piece_bytes=most)
     if not isinstance(source, File):
         size = source.table.nbytes
     elif len(pieces) == 1 and (source.compression() or pieces[0].layout.types):

@@ -45,11 +45,7 @@ def sniff(file: TextFile, head: bytes, config: DataConfig, labelled: bool) -> De
     file = replace(file, backslashes=config.quoting == "backslash")
     head, quoting = file.unescaped(head), bool(config.quoting)
     known = {fold(name) for name in (config.label, *(c.name for c in config.columns)) if name}
-    delimiters = (config.delimiter, *_DELIMITERS) if config.delimiter else _DELIMITERS
-    guesses = [_guess(head, delimiter, quoting, known) for delimiter in delimiters]
-    guess = max(guesses, key=lambda guess: guess.merit)
-    if config.delimiter and guesses[0].width > 1 and guesses[0].merit[0] == guess.merit[0]:
-        guess = guesses[0]
+    guess = _best_guess(head, config, known)
     if not guess.rows:
         raise NormDNNError(f"{file.file.name} is empty, but for delimiters. Export it again.")
 
@@ -85,6 +81,20 @@ def sniff(file: TextFile, head: bytes, config: DataConfig, labelled: bool) -> De
         ),
         has_label=has_label,
     )
+
+
+def _best_guess(head: bytes, config: DataConfig, known: set[str]) -> _Guess:
+    delimiters = (config.delimiter, *_DELIMITERS) if config.delimiter else _DELIMITERS
+    # All that the text lacks would read it alike.
+    lacking = [delimiter for delimiter in delimiters if delimiter.encode() not in head]
+    guesses: list[_Guess] = []
+    for delimiter in dict.fromkeys(x for x in delimiters if x in lacking[:1] or x not in lacking):
+        guesses.append(guess := _guess(head, delimiter, bool(config.quoting), known))
+        if guess.merit[0] == len(known) > 2:
+            return guess
+    guess = max(guesses, key=lambda guess: guess.merit)
+    is_as_good = guesses[0].width > 1 and guesses[0].merit[0] == guess.merit[0]
+    return guesses[0] if config.delimiter and is_as_good else guess
 
 
 def _guess(head: bytes, delimiter: str, quoting: bool, known: set[str]) -> _Guess:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -144,6 +145,10 @@ class Table:
 
     def fingerprint(self) -> str:
         """A hash of the content."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         digest = hashlib.sha256(str(self.table.schema.remove_metadata()).encode())
         for batch in self.table.to_batches(max_chunksize=1 << 17):
             digest.update(_serialize(pa.Table.from_batches([batch])))
@@ -271,10 +276,15 @@ def _to_table(source: Any) -> pa.Table:
 
 
 def _serialize(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
+    def write(sink: pa.NativeFile) -> int:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink.tell()
+
+    # A buffer that grew would be copied again and again.
+    buffer = pa.allocate_buffer(write(pa.MockOutputStream()))
+    write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
 
 
 def _deserialize(name: str, data: pa.Buffer) -> Table:

@@ -19,6 +19,9 @@ from normdnn_keras.pipelines.readers.base import (
 )
 from normdnn_keras.pipelines.readers.sources import File, Table
 
+TABLE_BYTES = 2 * BLOCK_BYTES
+"""Rows take about twice as much in memory as they do as text."""
+
 
 @dataclass(frozen=True)
 class InMemory(Layout):
@@ -48,7 +51,7 @@ class InMemory(Layout):
 
     def rows(self, piece: Piece, wanted: Wanted | None) -> Iterator[Rows]:
         table = self.source.table.select(list(wanted or self.names))
-        step = min(_rows_in(BLOCK_BYTES, table.num_rows, table.nbytes), piece.block_rows)
+        step = min(_rows_in(TABLE_BYTES, table.num_rows, table.nbytes), piece.block_rows)
         for start in range(0, table.num_rows, step):
             yield Rows.from_records(table.slice(start, step))
 
