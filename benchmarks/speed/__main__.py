@@ -11,7 +11,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.speed import client, commands, preprocessing, runs, serving, training
+from benchmarks.speed import client, commands, daily, preprocessing, runs, serving, training
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.processes import ROOT, ContenderError
 from benchmarks.speed.results import Row, markdown
@@ -38,6 +38,7 @@ CASES = {
     "release": runs.release,
     "catboost": runs.catboost,
     "refresh": runs.refresh,
+    "daily": daily.daily,
     "demo": runs.demo,
     "full": commands.full,
 }

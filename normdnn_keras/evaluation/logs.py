@@ -121,8 +121,7 @@ class Log:
             weight = np.where(block.label > 0, weight, weight / self._negative_rate)
         rows = {"row": first + np.arange(count), "weight": weight}
         if block.group is not None:
-            keys = tokens.text_keys(tokens.to_tensor(block.group.dictionary), ["group"]).numpy()
-            rows["group"] = keys[np.asarray(block.group.indices)]
+            rows["group"] = tokens.row_keys(block.group, "group")
         outcomes = {"label": block.label, "time": block.time}
         return (
             rows
