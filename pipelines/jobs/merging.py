@@ -63,7 +63,9 @@ class Merging:
 
     def write(self, partition: int, tokens: Arrays) -> Location:
         path = self.scratch / f"{partition}.tokens"
-        write_arrays(path, commonest(tokens, self.missing, self.config.max_vocabulary))
+        if np.bincount(tokens["field"]).max(initial=0) > (most := self.config.max_vocabulary):
+            tokens = commonest(tokens, self.missing, most)
+        write_arrays(path, tokens)
         return path
 
     def gather(self, paths: Sequence[Location]) -> Arrays:

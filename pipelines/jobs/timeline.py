@@ -25,6 +25,7 @@ from normdnn_keras.pipelines.splits import SKIPPED, in_sample
 from normdnn_keras.pipelines.vocabulary import UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays, concatenate, read_arrays, select, write_arrays
 from normdnn_keras.storage.paths import Location
+from normdnn_keras.threads import on_all_cores
 
 _DAY = 24 * history.HOUR
 _AT_ONCE = 2**14
@@ -109,7 +110,12 @@ def served(
     least[np.bincount(field) <= config.max_vocabulary] = 0
     least[[n for n, name in enumerate(names) if name.endswith(("[hour]", "[weekday]"))]] = np.inf
     overall = {name: np.array(x) for name, x in clock.overall.items()}
-    return history.statistics(tokens, clock.as_of, overall, config, least[field]), least
+
+    def described(start: int) -> np.ndarray:
+        own = {n: tokens[n][start : start + _AT_ONCE] for n in ("field", *history.COLUMNS)}
+        return history.statistics(own, clock.as_of, overall, config, least[own["field"]])
+
+    return np.concatenate(on_all_cores(described, range(0, len(field), _AT_ONCE))), least
 
 
 def _count(

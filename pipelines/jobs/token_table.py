@@ -98,12 +98,16 @@ def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Location) -> Non
         np.append(aliased, found[found >= 0]),
     )
     members = [fields.index(name) for pair in data.pairs or () for name in pair]
-    paired = np.isin(vocabulary.field[rows], members)
-    differences = (others ^ vocabulary.key[rows] ^ UNSEEN_ID)[paired]
-    keys = (np.concatenate([vocabulary.key, others])[:, None] ^ salts).ravel()
-    values = (np.concatenate([values, values[rows]]) ^ _absent(len(salts))).ravel()
-    keys = np.concatenate([[tokens.PADDING], keys, others[paired] ^ _SPELLINGS])
-    values = np.concatenate([[2**32 - 1], values, differences])
+    paired = np.flatnonzero(np.isin(vocabulary.field[rows], members))
+    paired = paired[np.unique(others[paired], return_index=True)[1]]
+    spellings = others[paired] ^ _SPELLINGS
+    differences = others[paired] ^ vocabulary.key[rows[paired]] ^ UNSEEN_ID
+    others, first = np.unique(others, return_index=True)
     # A spelling that a list holds as a token of its own stays that token.
-    keys, first = np.unique(keys, return_index=True)
-    write_bytes(path, np.concatenate([keys, values[first]]).astype("<i8"))
+    is_free = ~np.isin(
+        others, vocabulary.key[np.asarray(pc.is_in(vocabulary.key, pa.array(others)))]
+    )
+    keys = (np.append(vocabulary.key, others[is_free])[:, None] ^ salts).ravel()
+    values = (np.concatenate([values, values[rows[first[is_free]]]]) ^ _absent(len(salts))).ravel()
+    parts = [[tokens.PADDING], keys, spellings, [2**32 - 1], values, differences]
+    write_bytes(path, np.concatenate(parts, dtype="<i8"))
