@@ -111,14 +111,12 @@ def _with_repeats(log: StagedLog) -> StagedLog:
 
 def _plan(data: DataConfig, source: readers.Source) -> tuple[list[readers.Piece], int]:
     """A source's pieces, and about as many bytes as a text file of each would have."""
-    most = BLOCK_BYTES if isinstance(source, File) else TABLE_BYTES
-    pieces = readers.plan(source, data, piece_bytes=most)
-    if not isinstance(source, File):
-        size = source.table.nbytes
-    elif len(pieces) == 1 and (source.compression() or pieces[0].layout.types):
-        size = source.stat()[0] * _USUAL_COMPRESSION
+    if isinstance(source, File):
+        pieces, size = readers.plan(source, data), source.stat()[0]
+        if len(pieces) == 1 and (source.compression() or pieces[0].layout.types):
+            size *= _USUAL_COMPRESSION
     else:
-        size = source.stat()[0]
+        pieces, size = readers.plan(source, data, piece_bytes=TABLE_BYTES), source.table.nbytes
     return pieces, max(size, _LEAST_BYTES) if len(pieces) == 1 else BLOCK_BYTES
 
 

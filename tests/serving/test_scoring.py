@@ -80,7 +80,7 @@ def test_a_key_that_is_a_feature_keeps_its_spelling_and_its_score(export, model,
 
 
 def test_keys_stay_beside_their_rows_when_the_blocks_differ(model, monkeypatch):
-    monkeypatch.setattr(tables, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(tables, "TABLE_BYTES", 5000)
     [task] = score_file.plan(resolve(click_log(3000)), model.schema(), ["user_id"], model, ())
     blocks = list(task.blocks())
     assert len(blocks) > 20
