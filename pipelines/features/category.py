@@ -40,7 +40,7 @@ class Category(Feature):
 
     def observe(self, block: Cells, rows: np.ndarray, sample: np.ndarray) -> tuple[Tokens, None]:
         text, found = block[self.name].dictionary, block[self.name].indices.to_numpy()[rows]
-        keys = tokens.fingerprints_of(text)[:, None] ^ tokens.salt(self.name)
+        keys = tokens.token_keys(text, self.name)[:, None]
         return Tokens(keys, found, aliases=tokens.alias_keys(text, self.name)), None
 
     @classmethod

@@ -86,9 +86,14 @@ def _of_spans() -> Any:
     return function.get_concrete_function(tf.TensorSpec([], tf.string), places, places)
 
 
+def token_keys(text: pa.Array, field: str) -> np.ndarray:
+    """The `text_keys` of an Arrow binary array."""
+    return fingerprints_of(text) ^ salt(field)
+
+
 def row_keys(cells: pa.DictionaryArray, field: str) -> np.ndarray:
     """The key of each row of a plain category."""
-    return (fingerprints_of(cells.dictionary) ^ salt(field))[cells.indices.to_numpy()]
+    return token_keys(cells.dictionary, field)[cells.indices.to_numpy()]
 
 
 def alias_keys(text: pa.Array, field: str) -> np.ndarray:
@@ -100,7 +105,7 @@ def alias_keys(text: pa.Array, field: str) -> np.ndarray:
     places = np.flatnonzero(pc.ascii_is_decimal(pc.ascii_ltrim(letters, "-")))
     if len(places):
         floats = pc.binary_join_element_wise(text.take(places), b".0", b"")
-        keys[places] = (fingerprints_of(floats) ^ salt(field)) * matches(floats, WHOLE_NUMBER)
+        keys[places] = token_keys(floats, field) * matches(floats, WHOLE_NUMBER)
     if data(text).max(initial=0) < 128:
         return keys
     others = {}
@@ -111,7 +116,7 @@ def alias_keys(text: pa.Array, field: str) -> np.ndarray:
         )
         if other != own:
             others[place] = other.encode(errors="surrogateescape")
-    keys[list(others)] = fingerprints_of(pa.array(others.values(), pa.binary())) ^ salt(field)
+    keys[list(others)] = token_keys(pa.array(others.values(), pa.binary()), field)
     return keys
 
 
