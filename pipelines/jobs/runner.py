@@ -7,7 +7,7 @@ with the same contents each time.
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
@@ -84,11 +84,10 @@ class Runner:
         _ = tasks | name >> beam.Map(_attempt, str(job), _version())
         with _explained(options):
             result = pipeline.run()
-            try:
+            # Beam waits on the event loop of Dask's current client. On that of a caller's own
+            # client, it would be woken late or never.
+            with result.client if self._kind == DASK else nullcontext():
                 result.wait_until_finish()
-            finally:
-                if self._kind == DASK:
-                    result.client.close()
 
     def _result(self, path: Location) -> Any:
         try:

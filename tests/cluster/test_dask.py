@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import cloudpickle
+import distributed
 import numpy as np
 import pytest
 from distributed import Client
@@ -134,6 +135,18 @@ def test_mistakes_are_named(cluster, bucket):
         runner.Runner(("--runner=DaskRunner",), bucket / "x").map("Abs", abs, [1])
     with pytest.raises(NormDNNError, match="Did you mean --dask_npartitions"):
         runner.Runner((*cluster[1], "--dask_npartitoins=2"), bucket / "x").map("Abs", abs, [1])
+
+
+def test_a_job_waits_on_its_own_client_beside_the_callers(cluster, bucket, monkeypatch):
+    def recorded(futures, **options):
+        clients.extend([distributed.default_client(), futures[0].client])
+        return as_completed(futures, **options)
+
+    clients, as_completed = [], distributed.as_completed
+    monkeypatch.setattr("dask.distributed.as_completed", recorded)
+    assert runner.Runner(tuple(cluster[1]), bucket / "own").map("Abs", abs, [-1]) == [1]
+    assert clients[0] is clients[1] is not cluster[0]
+    assert distributed.default_client() is cluster[0]
 
 
 def test_every_task_may_run_twice_at_once(cluster, bucket, driver, monkeypatch):
