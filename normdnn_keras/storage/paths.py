@@ -19,6 +19,8 @@ from normdnn_keras.threads import overlapped
 T = TypeVar("T")
 
 SCHEMES = ("s3", "gs", "abfs", "abfss", "hdfs")
+SILENT_SECONDS = 60
+"""An S3 request that moves no byte for this long has failed."""
 
 _REFUSED = re.compile(
     r"ACCESS_?DENIED|ACCESS_?KEY|SIGNATURE|NO_?SUCH_?BUCKET|PERMISSION|AUTH[EO]", re.IGNORECASE
@@ -197,12 +199,19 @@ def within(path: Location, folder: Location) -> str | None:
 
 @cache
 def _store(root: str) -> tuple[Any, str]:
-    from pyarrow.fs import FileSystem
+    from pyarrow.fs import FileSystem, S3FileSystem
 
-    # With this a small object takes one request, and not three.
-    query = "?allow_delayed_open=true" * root.startswith("s3:")
     try:
-        return FileSystem.from_uri(f"{root}/{query}")
+        store, base = FileSystem.from_uri(f"{root}/")
+        if isinstance(store, S3FileSystem):
+            # A URL cannot state a timeout, and without one a silent server is waited for for ever.
+            store = S3FileSystem(
+                region=store.region or None,
+                endpoint_override=os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"),
+                request_timeout=SILENT_SECONDS,
+                allow_delayed_open=True,  # A small object then takes one request, and not three.
+            )
+        return store, base
     except ValueError as error:
         raise NormDNNError(f"Cannot use {root}: {error}") from None
 
