@@ -3,8 +3,6 @@
 from normdnn_keras.config.train import TrainConfig
 from normdnn_keras.pipelines.dataset import Summary
 
-_LEAST_AUC_GAIN, _LEAST_LOSS_GAIN = 2e-4, 0.02
-
 
 def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     """Long runs improve slowly, and on a small log the scores are noisy and waiting is cheap.
@@ -15,16 +13,6 @@ def usual_patience(config: TrainConfig, data: Summary, checks: int) -> int:
     is_warm = data.counted_rows > sum(split.rows for split in data.splits.values()) + 1
     epochs = 0 if is_warm else min(8, 200_000 / rows)
     return max(4, checks // 4, round(epochs * config.checks_per_epoch))
-
-
-def has_levelled_off(areas: list[float | None], losses: list[float], window: int) -> bool:
-    """Whether the `window` last checks have gained next to nothing on the others' AUC and loss."""
-    known = [area for area in areas if area]
-    if len(known) < len(losses) or len(losses) <= window:
-        return False
-    area_gain = max(known) - max(known[:-window])
-    loss_gain = min(losses[:-window]) - min(losses)
-    return area_gain < _LEAST_AUC_GAIN and loss_gain < _LEAST_LOSS_GAIN * min(losses)
 
 
 def fitted_to(config: TrainConfig, data: Summary, workers: int = 1) -> TrainConfig:

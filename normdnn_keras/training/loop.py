@@ -25,7 +25,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.storage.paths import Location
 from normdnn_keras.threads import read_ahead
-from normdnn_keras.training.defaults import has_levelled_off, usual_patience
+from normdnn_keras.training.defaults import usual_patience
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.stream import Stream
 
@@ -203,14 +203,9 @@ class Training(keras.callbacks.Callback):
         logger.info("Kept the weights of epoch %.2f: %s", kept["epoch"], _describe(kept))
 
     def _is_stalled(self) -> bool:
-        checks, given = self._history.checks, self._config.patience
-        patience = given or usual_patience(self._config, self._data.summary, len(checks))
-        if len(checks) - 1 - self._history.best >= patience:
-            return True
-        areas = [check.get("mean_auc", check.get("auc")) for check in checks]
-        # Within fewer epochs, the noise would hide a slow and steady gain.
-        window = max(patience, 2 * self._checks)
-        return not given and has_levelled_off(areas, list(map(_loss, checks)), window)
+        checks = len(self._history.checks)
+        patience = self._config.patience or usual_patience(self._config, self._data.summary, checks)
+        return checks - 1 - self._history.best >= patience
 
     def _pass_over_tables(self) -> None:
         step = self._history.step

@@ -11,7 +11,6 @@ from normdnn_keras.evaluation.calibration import fit_platt
 from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.pipelines.vocabulary import MISSING_ID, UNSEEN_ID
 from normdnn_keras.training import fit
-from normdnn_keras.training.defaults import has_levelled_off
 from normdnn_keras.training.stream import Stream
 from normdnn_keras.workflow.generated import click_log
 from normdnn_keras.workflow.settings import resolve
@@ -117,20 +116,6 @@ def test_the_defaults_train_sensibly_on_little_evidence(tmp_path, rows, kept_cli
     assert measured["auc"] > 0.58
     assert measured["logloss"] < -rate * np.log(rate) - (1 - rate) * np.log(1 - rate)
     assert measured["mean_score"] == pytest.approx(rate, rel=0.2)
-
-
-@pytest.mark.parametrize(
-    ("areas", "losses", "stops"),
-    [
-        ([0.7, 0.75, 0.75005, 0.7501], [0.6, 0.5, 0.499, 0.498], True),
-        ([0.7, 0.75, 0.7505, 0.7502], [0.6, 0.5, 0.499, 0.498], False),
-        ([0.7, 0.75, 0.75005, 0.7501], [0.6, 0.5, 0.499, 0.48], False),
-        ([None] * 4, [0.6, 0.5, 0.499, 0.498], False),
-        ([0.75, 0.75], [0.5, 0.5], False),
-    ],
-)
-def test_gains_of_next_to_nothing_do_not_keep_training_going(areas, losses, stops):
-    assert has_levelled_off(areas, losses, window=2) == stops
 
 
 def test_platt_scaling_recovers_a_known_distortion():
