@@ -64,7 +64,7 @@ class Encoder(tf.Module):
         """Some groups' outputs, by copying their operations into the function being traced.
 
         A session does not inline TF-Transform's function. It would pass every column through the
-        call, and compute the outputs that nothing reads.
+        call, and compute the outputs that nothing reads. The outputs have their own narrow types.
 
         Args:
             column: Gives a column by its name. It is asked only for those that the groups read.
@@ -72,7 +72,7 @@ class Encoder(tf.Module):
         function = self._saved.transform_fn
         grouped = _grouped(function.structured_outputs)
         flat = tf.nest.pack_sequence_as(function.structured_outputs, function.outputs)
-        wanted = {p + name: flat[p + name] for p in prefixes for name in grouped[p]}
+        wanted = {p + name: _narrow(flat[p + name]) for p in prefixes for name in grouped[p]}
         graph = _behind(list(wanted.values()))
         nodes, names = (
             {node.name for node in graph.node},
@@ -90,6 +90,14 @@ class Encoder(tf.Module):
         for x, own in zip(outputs, wanted.values(), strict=True):
             x.set_shape(own.shape)
         return _grouped(dict(zip(wanted, outputs, strict=True)))
+
+
+def _narrow(output: tf.Tensor) -> tf.Tensor:
+    """As it was before it was widened for TF-Transform's schema."""
+    while output.op.type == "Identity":
+        output = output.op.inputs[0]
+    is_widened = output.op.type == "Cast" and output.op.inputs[0].dtype in (tf.int32, tf.float16)
+    return output.op.inputs[0] if is_widened else output
 
 
 def _behind(outputs: list[tf.Tensor]) -> Any:

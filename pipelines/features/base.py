@@ -40,13 +40,33 @@ class Encoded(NamedTuple):
     """Some fields' slots, `[B, slots]`. The vocabulary turns `keys` into ids.
 
     Attributes:
-        rows: If the keys are those of the distinct cells, each row's place among them.
+        spread: For a list, whose keys are flat: deals their ids out to the slots.
     """
 
     keys: Tensor = None
     ids: Tensor = None
     values: Tensor = None
-    rows: Tensor = None
+    spread: Any = None
+
+
+class Events(NamedTuple):
+    """A sequence's distinct cells.
+
+    Attributes:
+        keys: Those of all their events.
+        cell: The cell of each event, or -1 for a missing value.
+        age: How many events follow it there.
+        count: The events in each cell.
+        stale: Whether each cell may lack its latest events.
+        rows: The cell of each row.
+    """
+
+    keys: Tensor
+    cell: Tensor
+    age: Tensor
+    count: Tensor
+    stale: Tensor
+    rows: Tensor
 
 
 @dataclass(frozen=True)
@@ -57,7 +77,6 @@ class Graph:
         fitted: What each feature's `fit` returned.
         canonical: Turns the keys of tokens' other spellings into their own.
         members: The keys of the categories that pairs need.
-        sequences: Each one's slots, and which distinct cells may lack their latest events.
     """
 
     inputs: Mapping[str, Tensor]
@@ -65,7 +84,7 @@ class Graph:
     fitted: Mapping[str, Any]
     canonical: Callable[[Tensor], Tensor]
     members: dict[str, Tensor] = field(default_factory=dict)
-    sequences: dict[str, tuple[Encoded, Tensor]] = field(default_factory=dict)
+    sequences: dict[str, Events] = field(default_factory=dict)
 
 
 class Feature:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,23 +92,13 @@ class _List(Feature):
         return [Field(self.name, kind, sizes[self.name], _slots(fitted), **shared)]
 
     def encode(self, x: Tensor, graph: Graph) -> Encoded:
-        return self._spread(x, *self.split(x), graph)
-
-    def _spread(
-        self, x: Tensor, places: Tensor, text: Tensor, values: Tensor, graph: Graph
-    ) -> Encoded:
-        length = _slots(graph.fitted[self.name])
-        fits = (places[:, 1] >= 0) & (places[:, 1] < length)
-        places, shape = tf.boolean_mask(places, fits), tf.stack([tf.size(x, tf.int64), length])
-
-        def spread(flat: Tensor) -> Tensor:
-            dense = tf.scatter_nd(places, tf.boolean_mask(flat, fits), shape)
-            return tf.ensure_shape(dense, [None, length])
-
-        keys = self._keys(text)
-        if values is None:
-            return Encoded(spread(keys))
-        return Encoded(spread(keys), values=spread(_scaled(keys, values, graph.fitted[self.name])))
+        (places, text, values), fitted = self.split(x), graph.fitted[self.name]
+        fits = tf.reshape(tf.where(places[:, 1] < _slots(fitted)), [-1])
+        keys = tf.gather(self._keys(text), fits)
+        spread = partial(padded, tf.gather(places, fits), tf.size(x), _slots(fitted))
+        if values is not None:
+            values = spread(_scaled(keys, tf.gather(values, fits), fitted), 0.0)
+        return Encoded(keys, values=values, spread=spread)
 
     def _keys(self, text: Tensor) -> Tensor:
         return tokens.text_keys(tokens.hashed(text, self.column, self.data), [self.name])
@@ -185,6 +176,12 @@ class Sparse(_List):
         values = tf.strings.to_number(tf.where(tf.equal(written, ""), "1", written))
         values = tf.where(tf.math.is_nan(values), 0.0, values)
         return places, tf.strings.regex_replace(entries, ":.*", ""), values
+
+
+def padded(places: Tensor, cells: Tensor, slots: int, flat: Tensor, padding: Any = -1) -> Tensor:
+    """`[cells, slots]`, with each entry at its cell and slot."""
+    dense = tf.tensor_scatter_nd_update(tf.fill([cells, slots], padding), places, flat)
+    return tf.ensure_shape(dense, [None, slots])
 
 
 def rows_by_length(lengths: np.ndarray) -> np.ndarray:

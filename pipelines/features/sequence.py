@@ -1,6 +1,7 @@
 """Histories: a user's earlier items in order, and what they say of the candidate."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,9 +12,9 @@ from normdnn_keras.config.parts import MAX_EVENTS
 from normdnn_keras.fields import Field
 from normdnn_keras.pipelines.dataset import Summary
 from normdnn_keras.pipelines.features import cells, tokens
-from normdnn_keras.pipelines.features.base import Cells, Encoded, Feature, Graph
+from normdnn_keras.pipelines.features.base import Cells, Encoded, Events, Feature, Graph
 from normdnn_keras.pipelines.features.lazy import tf
-from normdnn_keras.pipelines.features.lists import Multi, rows_by_length
+from normdnn_keras.pipelines.features.lists import Multi, padded, rows_by_length
 from normdnn_keras.pipelines.features.tokens import Tensor
 
 _DOUBLINGS = 11
@@ -49,9 +50,25 @@ class Sequence(Multi):
             lengths > 1
         )
         age = tf.gather(lengths - tf.cast(stale, tf.int64), row) - 1 - place
-        encoded = self._spread(x, tf.stack([row, age], axis=1), text, None, graph)
-        graph.sequences[self.name] = (encoded := encoded._replace(rows=rows)), stale
-        return encoded
+        fits = tf.reshape(tf.where((age >= 0) & (age < (slots := graph.fitted[self.name]))), [-1])
+        keys, row, age = (tf.gather(own, fits) for own in (self._keys(text), row, age))
+        graph.sequences[self.name] = self._events(keys, row, age, stale, rows)
+        spread = partial(padded, tf.stack([row, age], axis=1), tf.size(x), slots)
+        return Encoded(keys, spread=lambda ids: tf.gather(spread(ids), rows))
+
+    def _events(
+        self, keys: Tensor, cell: Tensor, age: Tensor, stale: Tensor, rows: Tensor
+    ) -> Events:
+        """Files spell a cell that is only a missing value as an empty one, so that is no event."""
+        spellings = tf.constant([b"", *cells.markers(self.data.missing_values)])
+        newest = tf.where(tf.equal(age, 0))
+        is_missing = tf.equal(tf.gather(keys, newest), tokens.text_keys(spellings, [self.name]))
+        absent = tf.reduce_any(is_missing, axis=1)
+        cell = tf.tensor_scatter_nd_update(
+            cell, newest, tf.where(absent, tf.constant(-1, tf.int64), tf.gather_nd(cell, newest))
+        )
+        count = tf.math.unsorted_segment_sum(tf.ones_like(cell, tf.int32), cell, tf.size(stale))
+        return Events(keys, cell, age, count, stale, rows)
 
 
 class _Derived(Feature):
@@ -79,17 +96,6 @@ class _Derived(Feature):
         found = (one.measure(graph) for one in features)
         return [Encoded(ids=ids[:, None], values=_log(count)[:, None] / 2) for ids, count in found]
 
-    def _events(self, graph: Graph) -> tuple[Tensor, Tensor]:
-        """The distinct cells' keys, with padding for all but events, and each row's cell."""
-        own, _ = graph.sequences[name := self._sequence.name]
-        # Files spell a cell that is only a missing value as an empty one.
-        missing = tokens.text_keys(
-            tf.constant([b"", *cells.markers(self.data.missing_values)]), [name]
-        )
-        is_missing = tf.reduce_any(tf.equal(own.keys[:, :1], missing), axis=1, keepdims=True)
-        first = own.keys[:, :1] * tf.cast(~is_missing, tf.int64)
-        return tf.concat([first, own.keys[:, 1:]], axis=1), own.rows
-
 
 class Membership(_Derived):
     """How lately the candidate is in the history, if at all, and how often."""
@@ -101,15 +107,24 @@ class Membership(_Derived):
         return self._sequence.name, str(self._sequence.candidate)
 
     def measure(self, graph: Graph) -> tuple[Tensor, Tensor]:
-        keys, rows = self._events(graph)
         name, candidate = self.sources
+        events = graph.sequences[name]
         text = tokens.canonical(tf.ensure_shape(graph.inputs[candidate], [None]), self.data)
-        own = tokens.text_keys(text[:, None], [name])
-        same = tf.cast(tf.equal(tf.gather(keys, rows), own), tf.int32)
-        nearness = 1 + _DOUBLINGS - np.ceil(np.log2(np.arange(keys.shape[1]) + 1)).astype(np.int32)
-        bucket = tf.maximum(tf.reduce_max(same * nearness, axis=1), 1)
-        is_known = tf.gather(_count(keys) > 0, rows) & tf.not_equal(text, "")
-        return tf.where(is_known, bucket, 0), tf.reduce_sum(same, axis=1)
+        asked = tokens.pair_keys(tokens.text_keys(text, [name]), tf.cast(events.rows, tf.int64), "")
+        held = tokens.pair_keys(events.keys, events.cell, "")
+        # A join of the rows with their cells' events, of which a Bloom filter leaves few.
+        size = 16 * tf.size(asked, tf.int64) + 1
+        is_asked = tf.scatter_nd((asked % size)[:, None], tf.ones_like(asked, tf.bool), [size])
+        likely = tf.reshape(tf.where(tf.gather(is_asked, held % size)), [-1])
+        keys, places = tf.unique(tf.concat([asked, tf.gather(held, likely)], 0))
+        asked, found = tf.split(places, [tf.size(asked), -1])
+        nearness = 1 + _DOUBLINGS - np.ceil(np.log2(np.arange(MAX_EVENTS) + 1)).astype(np.int32)
+        nearness = tf.gather(nearness, tf.gather(events.age, likely))
+        nearest = tf.math.unsorted_segment_max(nearness, found, tf.size(keys))
+        count = tf.math.unsorted_segment_sum(tf.ones_like(found), found, tf.size(keys))
+        is_known = tf.gather(events.count > 0, events.rows) & tf.not_equal(text, "")
+        bucket = tf.maximum(tf.gather(nearest, asked), 1)
+        return tf.where(is_known, bucket, 0), tf.gather(count, asked)
 
 
 class Length(_Derived):
@@ -122,14 +137,9 @@ class Length(_Derived):
         return (self._sequence.name,)
 
     def measure(self, graph: Graph) -> tuple[Tensor, Tensor]:
-        (keys, rows), (_, stale) = self._events(graph), graph.sequences[self._sequence.name]
-        count = _count(keys)
+        *_, count, stale, rows = graph.sequences[self._sequence.name]
         bucket = tf.searchsorted(2 ** np.arange(_DOUBLINGS - 1, dtype=np.int32), count, "right")
         return tf.gather(2 * bucket + tf.cast(stale, tf.int32), rows), tf.gather(count, rows)
-
-
-def _count(keys: Tensor) -> Tensor:
-    return tf.reduce_sum(tf.cast(tf.not_equal(keys, tokens.PADDING), tf.int32), axis=1)
 
 
 def _log(count: Tensor) -> Tensor:

@@ -29,16 +29,14 @@ from normdnn_keras.pipelines.features.lazy import tf
 
 Tensor: TypeAlias = Any
 
-PADDING = 0
-"""The key of a list's unused slots."""
-
 _FINGERPRINTS = 2**63 - 1
 _ODD = 0x2545F4914F6CDD1D
 
 
-def to_tensor(strings: pa.Array) -> Tensor:
+def to_tensor(strings: pa.Array, padding: int = 0) -> Tensor:
     """An Arrow binary array as a string tensor, without a Python object for each cell."""
-    return tf.strings.substr(*_spans(strings))
+    text, *spans = _spans(strings)
+    return tf.strings.substr(text, *(np.pad(x, (0, padding)) for x in spans))
 
 
 def _spans(strings: pa.Array) -> tuple[bytes, np.ndarray, np.ndarray]:
@@ -47,11 +45,14 @@ def _spans(strings: pa.Array) -> tuple[bytes, np.ndarray, np.ndarray]:
     return data.to_pybytes() if data else b"", bounds[:-1], np.diff(bounds)
 
 
-def from_cells(own: pa.Array) -> Tensor:
-    """Any role's cells as the graph takes them."""
+def from_cells(own: pa.Array, size: int = 0) -> Tensor:
+    """Any role's cells as the graph takes them, padded to at least this `size`."""
+    padding = max(0, size - len(own))
     if are_vectors(own):
-        return tf.constant(to_matrix(own))
-    return tf.constant(own.to_numpy()) if pa.types.is_floating(own.type) else to_tensor(own)
+        return tf.constant(np.pad(to_matrix(own), [(0, padding), (0, 0)]))
+    if pa.types.is_floating(own.type):
+        return tf.constant(np.pad(own.to_numpy(), (0, padding)))
+    return to_tensor(own, padding)
 
 
 def salt(field: str) -> int:

@@ -6,14 +6,13 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import tensorflow as tf
 
 from normdnn_keras.config.data import DataConfig
 from normdnn_keras.fields import Field, Schema
 from normdnn_keras.pipelines.encoder import Encoder
-from normdnn_keras.pipelines.features import Feature, groups, token_fields, tokens
+from normdnn_keras.pipelines.features import groups, token_fields, tokens
 from normdnn_keras.pipelines.jobs.analysis import Analysis
+from normdnn_keras.pipelines.jobs.block_encoder import BlockEncoder
 from normdnn_keras.pipelines.jobs.exchange import Slices
 from normdnn_keras.pipelines.jobs.parts import Part, StagedBlock, StagedLog
 from normdnn_keras.pipelines.jobs.timeline import known_to
@@ -34,7 +33,6 @@ _MOST_CELLS = 2**25
 class _Job:
     data: DataConfig
     fields: dict[str, list[Field]]
-    value_type: type[np.floating]
     transform: Location
     side: Location | None
     starts: dict[str, int]
@@ -42,19 +40,16 @@ class _Job:
     least: Any
 
     @cached_property
-    def loaded(self) -> tuple[Encoder, np.ndarray | None]:
+    def loaded(self) -> tuple[BlockEncoder, np.ndarray | None]:
         with on_disk(self.transform) as folder:
-            return Encoder(folder), read_arrays(self.side)["table"] if self.side else None
+            encoder = BlockEncoder(Encoder(folder), self.data, self.fields)
+        return encoder, read_arrays(self.side)["table"] if self.side else None
 
     @cached_property
     def schema(self) -> Schema:
         return Schema(
             f for own in groups(self.data).values() for one in own for f in self.fields[one.name]
         )
-
-    @cached_property
-    def joins_columns(self) -> bool:
-        return any(len(one.sources) > 1 for own in groups(self.data).values() for one in own)
 
 
 def encode(
@@ -69,7 +64,6 @@ def encode(
     job = _Job(
         log.config,
         analysis.fields(),
-        analysis.value_type,
         transform,
         side if starts else None,
         starts,
@@ -137,7 +131,8 @@ def _encode_rows(
     """`known` holds the rows' point-in-time statistics, as `known_to` gives them."""
     with _loading:
         encoder, side = job.loaded
-    encoded = _through_graph(block, encoder, job)
+    training, *held_out = (np.flatnonzero(block.split == n) for n in range(len(SPLITS)))
+    by_split = training[np.argsort(draw(block.row[training], "order"))], *held_out
     special = np.zeros((len(SPLITS), 2, len(job.schema)), np.int64)
     starts = [job.schema.slots[field.name]["ids"].start for field in job.schema]
     outcomes, written = _outcomes(block), {}
@@ -148,17 +143,16 @@ def _encode_rows(
             write_arrays(job.shards / name, packed(rows, job.schema))
         written[name] = len(rows["label"])
 
-    for index, split in enumerate(SPLITS):
-        chosen = np.flatnonzero(block.split == index)
+    for index, (chosen, shard) in enumerate(
+        zip(by_split, encoder(block.cells, by_split), strict=True)
+    ):
         if not len(chosen):
             continue
-        if split == "train":
-            chosen = chosen[np.argsort(draw(block.row[chosen], "order"))]
-        shard = _expanded(block, chosen, encoded, job)
+        split, places = SPLITS[index], shard.pop("places", None)
         if known and side is not None:
             _as_of_their_time(shard, chosen, outcomes["time"][chosen], known, side, job)
         elif side is not None and split == "train":
-            _out_of_fold(shard, block, chosen, encoded, side, job)
+            _out_of_fold(shard, places, folds(block.key[chosen]), side, job)
         for counts, id_ in zip(special[index], (MISSING_ID, UNSEEN_ID), strict=True):
             counts[:] = np.add.reduceat((shard["ids"] == id_).sum(axis=0, dtype=np.int32), starts)
         shard |= {name: column[chosen] for name, column in outcomes.items()}
@@ -171,24 +165,6 @@ def _encode_rows(
             recent = select(shard | order, kept[np.argsort(order["order"][kept])])
             write(f"{RECENT}/{name}-{split}.arrow", recent)
     return written, special
-
-
-def _through_graph(block: StagedBlock, encoder: Encoder, job: _Job) -> dict[str, Arrays]:
-    """Each group's outputs: for each row, or for each distinct cell if no field joins columns."""
-    given: dict[str, tf.Tensor] = {}
-    for columns in groups(job.data).values():
-        cells = {name: block.cells[name] for c in columns for name in c.sources}
-        longest = max(len(x.dictionary) for x in cells.values())
-        for name, x in cells.items():
-            if job.joins_columns:
-                given[name] = tf.gather(_padded(x.dictionary, 0), x.indices.to_numpy())
-            else:
-                given[name] = _padded(x.dictionary, longest - len(x.dictionary))
-    types = {"ids": np.int32, "places": np.int32, "values": job.value_type}
-    return {
-        prefix: {name: np.asarray(tf.cast(x, types[name])) for name, x in outputs.items()}
-        for prefix, outputs in encoder(given).items()
-    }
 
 
 def _as_of_their_time(
@@ -207,14 +183,12 @@ def _as_of_their_time(
         if (start := job.starts.get(field.name)) is not None:
             ids = shard["ids"][:, slots["ids"]]
             # Ids are numbered in the order in which they are first shown.
-            count = np.searchsorted(shown[start : start + field.size], times, "right")
+            own = shown[start : start + field.size]
+            low, high = np.searchsorted(own, [times.min(), times.max()], "right")
+            count = low + np.searchsorted(own[low:high], times, "right")
             np.copyto(ids, UNSEEN_ID, where=ids >= count.astype(np.int32)[:, None])
         if field.statistics:
             shard["values"][:, slots["values"]] = statistics.take(entries[field.name][rows], axis=0)
-
-
-def _padded(cells: pa.Array, padding: int) -> tf.Tensor:
-    return tokens.from_cells(pa.concat_arrays([cells, cells.take(np.zeros(padding, int))]))
 
 
 def _outcomes(block: StagedBlock) -> dict[str, np.ndarray]:
@@ -225,51 +199,12 @@ def _outcomes(block: StagedBlock) -> dict[str, np.ndarray]:
     return {name: column for name, column in columns.items() if column is not None} | block.more
 
 
-def _cells_of(block: StagedBlock, one: Feature, chosen: np.ndarray, job: _Job) -> np.ndarray:
-    """Where the chosen rows stand in the graph's outputs for a feature."""
-    if job.joins_columns:
-        return chosen
-    return block.cells[one.name].indices.to_numpy().take(chosen).astype(np.intp)
-
-
-def _expanded(
-    block: StagedBlock, chosen: np.ndarray, encoded: dict[str, Arrays], job: _Job
-) -> Arrays:
-    """The chosen rows' ids and values."""
-    widths = job.schema.widths
-    if job.joins_columns:
-        return {
-            name: np.hstack([own[name].take(chosen, 0) for own in encoded.values() if name in own])
-            for name in widths
-        }
-    types = {"ids": np.int32, "values": job.value_type}
-    rows = {name: np.empty((len(chosen), n), types[name], "F") for name, n in widths.items()}
-    slots = {name: iter(matrix.T) for name, matrix in rows.items()}
-    for prefix, features in groups(job.data).items():
-        outputs = {name: iter(matrix.T) for name, matrix in encoded[prefix].items()}
-        for one in features:
-            cells, size = _cells_of(block, one, chosen, job), len(block.cells[one.name].dictionary)
-            for field in job.fields[one.name]:
-                for name in ["ids"] * field.id_slots + ["values"] * field.value_slots:
-                    next(outputs[name])[:size].take(cells, out=next(slots[name]), mode="clip")
-    return rows
-
-
 def _out_of_fold(
-    shard: Arrays,
-    block: StagedBlock,
-    chosen: np.ndarray,
-    encoded: dict[str, Arrays],
-    table: np.ndarray,
-    job: _Job,
+    shard: Arrays, places: Any, fold: np.ndarray, table: np.ndarray, job: _Job
 ) -> None:
     """Replaces the statistics of all training rows by those of the other folds."""
-    fold = folds(block.key[chosen])
-    for prefix, features in groups(job.data).items():
-        counted = [(x, field) for x in features for field in job.fields[x.name] if field.statistics]
-        for number, (one, field) in enumerate(counted):
-            places = encoded[prefix]["places"][:, number][_cells_of(block, one, chosen, job)]
-            found = table.take((places + job.starts[field.name]) * FOLDS + fold, axis=0)
-            own = shard["values"][:, job.schema.slots[field.name]["values"]]
-            for slot, statistic in zip(own.T, found.T, strict=True):
-                slot[:] = statistic
+    for number, field in enumerate(field for field in job.schema if field.statistics):
+        found = table.take((places[:, number] + job.starts[field.name]) * FOLDS + fold, axis=0)
+        own = shard["values"][:, job.schema.slots[field.name]["values"]]
+        for slot, statistic in zip(own.T, found.T, strict=True):
+            slot[:] = statistic

@@ -78,8 +78,8 @@ class _PreprocessingFn:
             if width := sum(field.statistics for field in plain):
                 numbered, values = [places], [tf.reshape(statistics, [-1, width])]
         for field, piece in zip(lists, keyed[len(keyed) - len(lists) :], strict=True):
-            own = tf.where((own := self._table.places(piece.keys)) < field.size, own, UNSEEN_ID)
-            ids.append(own if piece.rows is None else tf.gather(own, piece.rows))
+            own = self._table.places(piece.keys)
+            ids.append(piece.spread(tf.where(own < field.size, own, UNSEEN_ID)))
         ids += [piece.ids for piece in pieces if piece.ids is not None]
         values += [piece.values for piece in pieces if piece.values is not None]
         values = [tf.cast(piece, self._analysis.value_type) for piece in values]

@@ -20,14 +20,14 @@ _SAMPLE_ROWS, _FEWEST_TWINS = 1_000_000, 5
 
 def cell_keys(cells: pa.DictionaryArray) -> np.ndarray:
     """A 64-bit key of each row's cell, which is 0 for a missing one."""
-    distinct = cells.dictionary
+    return _distinct_keys(cells.dictionary)[cells.indices.to_numpy()]
+
+
+def _distinct_keys(distinct: pa.Array) -> np.ndarray:
     if pa.types.is_floating(distinct.type):
         numbers = distinct.to_numpy().astype(np.float64)
-        keys = np.where(np.isnan(numbers), 0, (numbers + 0.0).view(np.int64) ^ 1)
-    else:
-        keys = tokens.fingerprints_of(distinct.cast(pa.binary()))
-        keys *= ~are_missing(distinct)
-    return keys[cells.indices.to_numpy()]
+        return np.where(np.isnan(numbers), 0, (numbers + 0.0).view(np.int64) ^ 1)
+    return tokens.fingerprints_of(distinct.cast(pa.binary())) * ~are_missing(distinct)
 
 
 def mixed(keys: np.ndarray, more: np.ndarray) -> np.ndarray:
@@ -41,9 +41,11 @@ def identify(columns: Mapping[str, pa.DictionaryArray], times: np.ndarray | None
     rows = len(next(iter(columns.values())))
     content, rarity = np.zeros(rows, np.int64), np.zeros(rows, np.float32)
     for cells in columns.values():
-        indices = cells.indices.to_numpy()
-        content = mixed(content, cell_keys(cells))
-        rarity += np.log(np.bincount(indices).clip(1) / max(rows, 1), dtype=np.float32)[indices]
+        indices = cells.indices.to_numpy().astype(np.intp)
+        content = mixed(content, _distinct_keys(cells.dictionary).take(indices))
+        rarity += np.log(np.bincount(indices).clip(1) / max(rows, 1), dtype=np.float32).take(
+            indices
+        )
     return {"content": content if times is None else mixed(content, times), "rarity": rarity}
 
 

@@ -109,5 +109,5 @@ def write_asset(data: DataConfig, vocabulary: Vocabulary, path: Location) -> Non
     )
     keys = (np.append(vocabulary.key, others[is_free])[:, None] ^ salts).ravel()
     values = (np.concatenate([values, values[rows[first[is_free]]]]) ^ _absent(len(salts))).ravel()
-    parts = [[tokens.PADDING], keys, spellings, [2**32 - 1], values, differences]
+    parts = [keys, spellings, values, differences]
     write_bytes(path, np.concatenate(parts, dtype="<i8"))
