@@ -87,8 +87,8 @@ class Encoder(tf.Module):
             [x.name for x in wanted.values()],
             "transform",
         )
-        for x, own in zip(outputs, wanted.values(), strict=True):
-            x.set_shape(own.shape)
+        for x, name in zip(outputs, wanted, strict=True):
+            x.set_shape(flat[name].shape)
         return _grouped(dict(zip(wanted, outputs, strict=True)))
 
 

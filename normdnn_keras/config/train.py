@@ -6,6 +6,8 @@ from pydantic import Field
 
 from normdnn_keras.config.base import Settings
 
+USUAL_RATE = 1e-3
+
 
 class TrainConfig(Settings):
     """The settings of `normdnn train`.
@@ -15,13 +17,15 @@ class TrainConfig(Settings):
         batch_size: By default a hundredth of the training rows, from 64 to 1,000.
         loss: `squared` is half the squared error, on the labels' own scale.
         reduction: Whether a batch's losses are averaged or summed.
+        learning_rate: By default `USUAL_RATE`, and less for Adam on a large log.
         precision: The type in which the hidden dense layers multiply. The model stays float32.
         table_l2: Adds this times the sum of the embedding tables' squares to the loss. By default
             it is `table_prior` over the number of training rows, so that it fades as data grows.
         clip_norm: Limits the norm of all gradients together.
         checks_per_epoch: How often the model is validated.
         patience: Stop after this many checks without a better validation score. By default it
-            follows the size of the log and the length of the run.
+            follows the size of the log and the length of the run, and a gain has to be worth
+            the rows that it took.
         plateau_factor: Multiplies the learning rate at each check that brings no better score.
         average_epochs: Validate and keep a moving average of the weights over about this many
             epochs. 0 keeps the weights themselves.
@@ -39,7 +43,7 @@ class TrainConfig(Settings):
     loss: Literal["log", "squared"] = "log"
     reduction: Literal["mean", "sum"] = "mean"
     optimizer: Literal["adam", "adagrad"] = "adam"
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float | None = Field(None, gt=0)
     precision: Literal["float32", "bfloat16"] = "float32"
     table_l2: float | None = Field(None, ge=0)
     table_prior: float = Field(0.0, ge=0)

@@ -25,7 +25,7 @@ from normdnn_keras.pipelines.dataset import EncodedData
 from normdnn_keras.progress import progress_bar
 from normdnn_keras.storage.paths import Location
 from normdnn_keras.threads import read_ahead
-from normdnn_keras.training.defaults import usual_patience
+from normdnn_keras.training.defaults import is_stalled
 from normdnn_keras.training.learner import Learner
 from normdnn_keras.training.stream import Stream
 
@@ -203,9 +203,8 @@ class Training(keras.callbacks.Callback):
         logger.info("Kept the weights of epoch %.2f: %s", kept["epoch"], _describe(kept))
 
     def _is_stalled(self) -> bool:
-        checks = len(self._history.checks)
-        patience = self._config.patience or usual_patience(self._config, self._data.summary, checks)
-        return checks - 1 - self._history.best >= patience
+        merits = [merit(check, self._config) for check in self._history.checks]
+        return is_stalled(self._config, self._data.summary, merits)
 
     def _pass_over_tables(self) -> None:
         step = self._history.step

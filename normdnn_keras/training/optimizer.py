@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras.optimizers.schedules import LearningRateSchedule
 
 from normdnn_keras.config import TrainConfig
+from normdnn_keras.config.train import USUAL_RATE
 from normdnn_keras.errors import NormDNNError
 from normdnn_keras.training.custom import known_classes
 from normdnn_keras.training.sparse import EPSILON, FIRST_SUM, SparseOptimizer, Tensors, Touched
@@ -32,10 +33,11 @@ class Optimizer:
         steps: int = 1,
     ) -> None:
         self._dense, self._config, self._is_given = dense, config, given is not None
-        self.keras = _default(config) if given is None else _copied(keras.optimizers.get(given))
+        rate = config.learning_rate or USUAL_RATE
+        self.keras = _default(config, rate) if given is None else _copied(keras.optimizers.get(given))
         self.keras.build(dense)
         self._step, *self._own = (variable.value for variable in self.keras.variables)
-        self._scale = config.learning_rate / self._highest_rate(steps)
+        self._scale = rate / self._highest_rate(steps)
         self.sparse = SparseOptimizer(
             tables, config, lambda: self.keras.learning_rate * self._scale
         )
@@ -106,10 +108,10 @@ class Optimizer:
             self.restored()
 
 
-def _default(config: TrainConfig) -> keras.Optimizer:
+def _default(config: TrainConfig, rate: float) -> keras.Optimizer:
     if config.optimizer == "adam":
-        return keras.optimizers.Adam(config.learning_rate, epsilon=EPSILON)
-    return keras.optimizers.Adagrad(config.learning_rate, FIRST_SUM, epsilon=0)
+        return keras.optimizers.Adam(rate, epsilon=EPSILON)
+    return keras.optimizers.Adagrad(rate, FIRST_SUM, epsilon=0)
 
 
 def _copied(optimizer: keras.Optimizer) -> keras.Optimizer:

@@ -39,7 +39,8 @@ from normdnn_keras.workflow.warm_start import check_inheritable, inherit
 _Path = Location | str
 _Settings = Mapping[str, Any] | None
 _FORMAT_1_MODEL = {"embedding_std": 0.01, "epsilon": 0.01, "hidden": [400, 400, 400]}
-"""The default model of format 1, which such runs keep."""
+_FORMAT_1_TRAIN = {"learning_rate": 0.001}
+"""The defaults of format 1, which such runs keep."""
 
 
 def init(
@@ -243,14 +244,11 @@ def refresh(
 
 def _with_its_defaults(stated: Stated, folder: RunFolder) -> Stated:
     config = Config.checked(stated)
-    is_default = (config.model.name, config.recipe) == ("normdnn", "default")
-    if (
-        is_default
-        and (folder.path / "run.json").exists()
-        and folder.record()["normdnn_format"] == 1
-    ):
-        return merge({"model": _FORMAT_1_MODEL}, stated)
-    return stated
+    is_old = (folder.path / "run.json").exists() and folder.record()["normdnn_format"] == 1
+    if not is_old or config.recipe != "default":
+        return stated
+    model = _FORMAT_1_MODEL if config.model.name == "normdnn" else {}
+    return merge({"model": model, "train": _FORMAT_1_TRAIN}, stated)
 
 
 def _continued(folder: RunFolder, given: Stated) -> tuple[Stated, Config]:
