@@ -66,6 +66,7 @@ class Summary(Settings):
     Attributes:
         fitted: What each feature learnt beside its vocabulary, such as a number's bucket edges.
         clock: The periods, if the rows have point-in-time statistics.
+        smoothing_shares: Otherwise, each field's share of the smoothing. It is 1 if absent.
         digests: A key of each source that this run or an earlier one trained on.
         repeated: The share of the log's rows that repeat another.
         replayed: How many of the earlier runs' rows are trained on again.
@@ -86,6 +87,7 @@ class Summary(Settings):
     sampled_out: int
     splits: dict[Split, SplitSummary]
     clock: Clock | None = None
+    smoothing_shares: dict[str, float] = pydantic.Field(default_factory=dict)
     digests: list[str] = pydantic.Field(default_factory=list)
     repeated: float = 0.0
     replayed: int = 0

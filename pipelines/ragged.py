@@ -8,13 +8,12 @@ import pyarrow as pa
 from normdnn_keras.fields import Schema
 from normdnn_keras.storage.arrays import Arrays
 
-_LISTS = ("multi", "sparse", "sequence")
 _PADDING = {"ids": -1, "values": 0}
 
 
 def packed(rows: Arrays, fields: Schema) -> dict[str, Any]:
     """Each matrix that has lists as one list a row, beside those lists' `lengths`."""
-    if not (lists := [fields.slots[field.name] for field in fields if field.kind in _LISTS]):
+    if not (lists := [fields.slots[field.name] for field in fields if field.is_list]):
         return rows
     lengths = np.stack([(rows["ids"][:, x["ids"]] >= 0).sum(1, np.int16) for x in lists], 1)
     result: dict[str, Any] = rows | {"lengths": lengths}
@@ -37,7 +36,7 @@ def unpacked(rows: dict[str, Any], fields: Schema) -> Arrays:
 
 def _used(lengths: np.ndarray, fields: Schema) -> Arrays:
     masks: Arrays = {}
-    for field, own in zip((f for f in fields if f.kind in _LISTS), lengths.T, strict=True):
+    for field, own in zip((f for f in fields if f.is_list), lengths.T, strict=True):
         for matrix, slots in fields.slots[field.name].items():
             if matrix not in masks:
                 masks[matrix] = np.ones((len(lengths), fields.widths[matrix]), bool)

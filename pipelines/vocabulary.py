@@ -22,6 +22,8 @@ MISSING_ID, UNSEEN_ID, FIRST_TOKEN_ID = 0, 1, 2
 STATISTICS = 2
 """How many values describe a token: its count and its click rate."""
 
+_LEAST_SHARE, _FEW_TOKENS = 0.25, 20
+
 
 def commonest(tokens: Arrays, missing: np.ndarray, most: int) -> Arrays:
     """Orders the tokens as a vocabulary, keeping each field's `missing` key and `most` others."""
@@ -151,8 +153,25 @@ class Vocabulary:
         return np.bincount(self.field, self.id >= FIRST_TOKEN_ID).astype(int) + FIRST_TOKEN_ID
 
 
+def smoothing_shares(tokens: Vocabulary, rate: float, config: PreprocessConfig) -> np.ndarray:
+    """The share of the smoothing that each field gets: less where one row foretells the next.
+
+    It is the strength of a beta prior, from the correlation of a token's labels across the folds.
+    """
+
+    def across_folds(x: np.ndarray) -> np.ndarray:
+        return x.sum(axis=1, dtype=float) ** 2 - np.einsum("ij,ij->i", x, x, dtype=float)
+
+    pairs, products = map(across_folds, (tokens.count, tokens.clicks - rate * tokens.count))
+    each = np.divide(products, pairs, np.zeros_like(pairs), where=pairs > 0.5)
+    known = np.bincount(tokens.field, pairs > 0.5)
+    correlation = np.bincount(tokens.field, each) / (known + _FEW_TOKENS) / (rate * (1 - rate))
+    prior = 1 / np.maximum(correlation, 1e-9) - 1
+    return np.clip(prior * min(rate, 1 - rate) / config.smoothing, _LEAST_SHARE, 1).round(2)
+
+
 def click_statistics(
-    count: np.ndarray, clicks: np.ndarray, rate: float, config: PreprocessConfig
+    count: np.ndarray, clicks: np.ndarray, rate: float, config: PreprocessConfig, share: Any = 1
 ) -> np.ndarray:
     """A token's log count, and the log-odds of its smoothed click rate over the overall `rate`.
 
@@ -160,7 +179,7 @@ def click_statistics(
     """
     if not config.click_statistics:
         return np.zeros((*count.shape, STATISTICS), np.float32)
-    prior = config.smoothing / min(rate, 1 - rate)
+    prior = share * config.smoothing / min(rate, 1 - rate)
     odds = (1 + clicks / (prior * rate)) / (1 + (count - clicks) / (prior * (1 - rate)))
     both = np.stack([np.log1p(count) / 8, np.log(odds)], axis=-1, dtype=np.float32)
     return both * (count >= (config.statistics_min_count or 0))[..., None]

@@ -65,6 +65,11 @@ class Field:
             )
 
     @property
+    def is_list(self) -> bool:
+        """Whether its rows are padded."""
+        return self.kind in ("multi", "sparse", "sequence")
+
+    @property
     def id_slots(self) -> int:
         return (1 if self.kind == "vector" else self.length) if self.size else 0
 

@@ -7,7 +7,9 @@ import numpy as np
 from normdnn_keras.config.train import USUAL_RATE, TrainConfig
 from normdnn_keras.pipelines.dataset import Summary
 
-_USUAL_BATCH, _USUAL_STEPS = 1000, 250
+_USUAL_BATCH, _USUAL_STEPS = 1000, 1000
+_LEAST_RATE = 1e-4
+"""The NormDNN paper's, on 36M rows."""
 _LEAST_GAIN = 5e-5 / 1_000_000
 """The share of the validation score that each row of training has to add."""
 
@@ -39,12 +41,12 @@ def fitted_to(config: TrainConfig, data: Summary, workers: int = 1) -> TrainConf
     """With the batch size, the learning rate and L2 filled in.
 
     A small log needs small batches for enough steps. On a large one the noise of Adam's steps
-    would hide what the rows can tell, so its rate falls with the root of the steps in an epoch.
+    would hide what the rows can tell, so its rate falls with the steps in an epoch.
     """
     rows, l2 = data.splits["train"].rows + data.replayed, config.table_prior / data.counted_rows
     batch = min(config.batch_size or min(_USUAL_BATCH * workers, max(64, rows // 100)), rows)
     steps = data.counted_rows / max(batch, _USUAL_BATCH) if config.optimizer == "adam" else 0
-    rate = USUAL_RATE / max(1, steps / _USUAL_STEPS) ** 0.5
+    rate = max(_LEAST_RATE, USUAL_RATE / max(1, steps / _USUAL_STEPS))
     update = {
         "learning_rate": config.learning_rate or rate,
         "batch_size": max(1, batch // workers) * workers,

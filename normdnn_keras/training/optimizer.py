@@ -34,7 +34,9 @@ class Optimizer:
     ) -> None:
         self._dense, self._config, self._is_given = dense, config, given is not None
         rate = config.learning_rate or USUAL_RATE
-        self.keras = _default(config, rate) if given is None else _copied(keras.optimizers.get(given))
+        self.keras = (
+            _default(config, rate) if given is None else _copied(keras.optimizers.get(given))
+        )
         self.keras.build(dense)
         self._step, *self._own = (variable.value for variable in self.keras.variables)
         self._scale = rate / self._highest_rate(steps)

@@ -46,19 +46,13 @@ class Category(Feature):
     @classmethod
     def encode_all(cls, features: Sequence[Self], graph: Graph) -> list[Encoded]:
         names, pairs = [one.name for one in features], features[0].data.pairs or ()
-        # Strings are slow to stack, and apart the columns are hashed on several cores.
-        hashed = {
-            one.name: tokens.fingerprints(tokens.unpadded(graph.inputs[one.name], one.column))
-            for one in features
-        }
-
-        def keys(chosen: list[str]) -> Tensor:
-            return tokens.salted(stack([hashed[name] for name in chosen], axis=1), chosen)
-
+        # Strings are slow to interleave, and numbers are not.
+        text = stack([tokens.unpadded(graph.inputs[f.name], f.column) for f in features], axis=0)
+        keys = tokens.salted(tf.transpose(tokens.fingerprints(text)), names)
         if paired := [name for name in names if any(name in pair for pair in pairs)]:
-            own = graph.canonical(keys(paired))
+            own = graph.canonical(tf.gather(keys, list(map(names.index, paired)), axis=1))
             graph.members.update(zip(paired, tf.split(own, len(paired), axis=1), strict=True))
-        return [Encoded(keys(names))]
+        return [Encoded(keys)]
 
 
 class Computed(Feature):

@@ -1,7 +1,8 @@
 """What was learnt from the training rows, from which the transform graph is built."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from normdnn_keras.pipelines.features import tokens
 from normdnn_keras.pipelines.jobs.counting import count
 from normdnn_keras.pipelines.jobs.parts import StagedLog
 from normdnn_keras.pipelines.jobs.timeline import Timeline, replay, served
-from normdnn_keras.pipelines.vocabulary import Vocabulary
+from normdnn_keras.pipelines.splits import FOLDS
+from normdnn_keras.pipelines.vocabulary import Vocabulary, click_statistics, smoothing_shares
 from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
 from normdnn_keras.storage.paths import Location
 
@@ -29,6 +31,7 @@ class Analysis:
         click_rate: Their mean label.
         timeline: For a log with event times, what each row could have known.
         least: With it, the count that each field's tokens need to have statistics.
+        shares: Without it, each field's share of the smoothing. A warm start keeps them.
     """
 
     data: DataConfig
@@ -39,12 +42,22 @@ class Analysis:
     click_rate: float
     timeline: Timeline | None = None
     least: Any = None
+    shares: dict[str, float] = field(default_factory=dict)
 
     @property
     def value_type(self) -> type[np.floating]:
         """The type that the graph rounds `values` to, and that the shards hold them in."""
         exact = any(one.exact_values for one in features.encoded(self.data))
         return np.float16 if self.config.scaling == "rank" and not exact else np.float32
+
+    def out_of_fold(self) -> Iterator[np.ndarray]:
+        """For each fold, the tokens' statistics from the other folds' rows."""
+        tokens = self.vocabulary
+        shares = _by_token(self.shares, features.token_fields(self.data), tokens)
+        count, clicks = tokens.count.sum(axis=1), tokens.clicks.sum(axis=1)
+        for fold in range(FOLDS):
+            others = count - tokens.count[:, fold], clicks - tokens.clicks[:, fold]
+            yield click_statistics(*others, self.click_rate, self.config, shares)
 
     def fields(self) -> dict[str, list[Field]]:
         """The fields of each feature."""
@@ -69,12 +82,20 @@ def analyze(log: StagedLog, config: PreprocessConfig, earlier: EncodedData | Non
         rows, rate = sum(size.rows for size in log.splits.values()), log.splits["train"].mean_label
         rows += before.counted_rows * config.history_weight if before else 0
     vocabulary = number(found, data, config)
+    names, shares = features.token_fields(data), {}
     if timeline is not None:
-        statistics, least = served(
-            vars(vocabulary), features.token_fields(log.config), timeline.clock, config
-        )
-        if not (before and config.freeze_statistics):
-            vocabulary = replace(vocabulary, statistics=statistics)
+        statistics, least = served(vars(vocabulary), names, timeline.clock, config)
+    else:
+        if config.click_statistics:
+            shares = dict(
+                zip(names, smoothing_shares(vocabulary, rate, config).tolist(), strict=True)
+            )
+        if before:
+            shares |= dict.fromkeys(features.token_fields(before.data), 1) | before.smoothing_shares
+        sums = vocabulary.count.sum(axis=1), vocabulary.clicks.sum(axis=1)
+        statistics = click_statistics(*sums, rate, config, _by_token(shares, names, vocabulary))
+    if not (before and config.freeze_statistics):
+        vocabulary = replace(vocabulary, statistics=statistics)
     kept = {one.name for one in features.encoded(before.data)} if before else ()
     fitted = {
         one.name: one.fit(
@@ -84,7 +105,11 @@ def analyze(log: StagedLog, config: PreprocessConfig, earlier: EncodedData | Non
         )
         for one in features.encoded(data)
     }
-    return Analysis(data, config, vocabulary, fitted, rows, rate, timeline, least)
+    return Analysis(data, config, vocabulary, fitted, rows, rate, timeline, least, shares)
+
+
+def _by_token(shares: dict[str, float], names: list[str], tokens: Vocabulary) -> np.ndarray:
+    return np.array([shares.get(name, 1) for name in names], np.float32)[tokens.field]
 
 
 def number(found: Arrays, data: DataConfig, config: PreprocessConfig) -> Vocabulary:

@@ -49,7 +49,7 @@ def count(
     names = features.token_fields(data)
     [missing] = tokens.fixed_keys([b""], names)
     rate = clicks / (clicks + others)
-    merge = Merge(runner.scratch, exchange.receivers, missing, config, known, rate, weights)
+    merge = Merge(runner.scratch, exchange.receivers, missing, config, known, weights)
     paths = runner.map("Merge", merge, list(enumerate(exchange.deliver(runner, sent))))
     return merge.gather(paths), observed, clicks + others, rate
 

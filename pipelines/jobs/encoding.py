@@ -19,7 +19,7 @@ from normdnn_keras.pipelines.jobs.timeline import known_to
 from normdnn_keras.pipelines.ragged import packed
 from normdnn_keras.pipelines.shards import RECENT, Index
 from normdnn_keras.pipelines.splits import FOLDS, SPLITS, draw, folds
-from normdnn_keras.pipelines.vocabulary import MISSING_ID, STATISTICS, UNSEEN_ID, click_statistics
+from normdnn_keras.pipelines.vocabulary import MISSING_ID, STATISTICS, UNSEEN_ID
 from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
 from normdnn_keras.storage.mirror import on_disk
 from normdnn_keras.storage.paths import Location
@@ -101,10 +101,8 @@ def _write_out_of_fold(analysis: Analysis, path: Location) -> dict[str, int]:
     bounds = np.append(0, np.cumsum(np.bincount(vocabulary.field) + 1))
     table = np.zeros((bounds[-1], FOLDS, STATISTICS), np.float16)
     rows = bounds[vocabulary.field] + vocabulary.place
-    count, clicks = vocabulary.count.sum(axis=1), vocabulary.clicks.sum(axis=1)
-    for fold in range(FOLDS):
-        others = count - vocabulary.count[:, fold], clicks - vocabulary.clicks[:, fold]
-        table[rows, fold] = click_statistics(*others, analysis.click_rate, analysis.config)
+    for fold, statistics in enumerate(analysis.out_of_fold()):
+        table[rows, fold] = statistics
     write_arrays(path, {"table": table.reshape(-1, STATISTICS)})
     return dict(zip(token_fields(analysis.data), bounds[:-1].tolist(), strict=True))
 

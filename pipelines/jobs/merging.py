@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from normdnn_keras.config.preprocess import PreprocessConfig
 from normdnn_keras.pipelines.jobs.exchange import Slices, partition_of, receive
 from normdnn_keras.pipelines.splits import FOLDS
-from normdnn_keras.pipelines.vocabulary import UNSEEN_ID, click_statistics, commonest
+from normdnn_keras.pipelines.vocabulary import STATISTICS, UNSEEN_ID, commonest
 from normdnn_keras.storage.arrays import (
     Arrays,
     concatenate,
@@ -88,11 +88,10 @@ class Merge(Merging):
         weights: What each click and each other row of the earlier run counts for now.
     """
 
-    click_rate: float
     weights: tuple[float, float]
 
     def __call__(self, task: tuple[int, Slices]) -> Location:
-        """Writes the partition's tokens, as `Vocabulary.of` takes them."""
+        """Writes the partition's tokens for `Vocabulary.of`, with their earlier statistics."""
         partition, slices = task
         config, entries, old = (
             self.config,
@@ -131,10 +130,8 @@ class Merge(Merging):
             tokens[name] = sums.reshape(-1, FOLDS).astype(np.float32)
             for known in old:
                 tokens[name][old_rows] += known[name]
-        count, clicks = tokens["count"].sum(axis=1), tokens["clicks"].sum(axis=1)
-        tokens["statistics"] = click_statistics(count, clicks, self.click_rate, config)
-        for known in old if config.freeze_statistics else ():
-            tokens["statistics"][:] = 0
+        tokens["statistics"] = np.zeros((len(tokens["key"]), STATISTICS), np.float32)
+        for known in old:
             tokens["statistics"][old_rows] = known["statistics"]
         return self.write(partition, tokens)
 

@@ -168,6 +168,7 @@ def _summarize(
         fitted=analysis.fitted,
         counted_rows=analysis.counted_rows,
         click_rate=analysis.click_rate,
+        smoothing_shares=analysis.shares,
         clock=analysis.timeline.clock if analysis.timeline else None,
         digests=[digest for split, _, digest in log.digests if split == "train"],
         repeated=log.repeated,

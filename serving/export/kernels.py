@@ -23,4 +23,6 @@ class _Constant:
         return self._read()
 
 
-KERNELS = Kernels(take=lambda table, rows: tf.gather(table.value, rows), hold=_Constant)
+KERNELS = Kernels(
+    take=lambda table, rows: tf.gather(table.value, rows), hold=_Constant, trusts_ids=True
+)

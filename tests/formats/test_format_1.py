@@ -68,3 +68,12 @@ def test_its_export_is_promoted_and_rolled_back_to():
     normdnn_keras.run(click_log(3000, seed=2).assign(page="1p"), "next", warm_start="run")
     assert normdnn_keras.promote("next", "tuesday.csv", to="serving", **limits)["published"]
     assert_scores_as_before(normdnn_keras.rollback("serving"))
+
+
+def test_it_keeps_the_defaults_of_its_release():
+    record = json.loads((path := Path("interrupted/run.json")).read_text())
+    del record["settings"]["model"]["hidden"], record["settings"]["train"]["learning_rate"]
+    path.write_text(json.dumps(record))
+    normdnn_keras.train("interrupted", epochs=1)
+    config = json.loads(path.read_text())["stages"]["model"]["config"]
+    assert (config["model"]["hidden"], config["train"]["learning_rate"]) == ([400] * 3, 0.001)

@@ -18,7 +18,7 @@ from normdnn_keras.pipelines.splits import SPLITS, folds
 from normdnn_keras.pipelines.vocabulary import FIRST_TOKEN_ID, click_statistics
 from normdnn_keras.storage.arrays import read_arrays, rebatch
 from normdnn_keras.workflow.generated import click_log
-from tests.support import CONTEXT, all_rows, encoded, slots
+from tests.support import CONTEXT, SMALL, all_rows, encoded, slots
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,8 @@ def test_statistics_are_out_of_fold_for_training_rows_only(data, log_file):
     def expected(row, known):
         labels = train["label"][known & (users[train["row"]] == users[row])]
         count, clicks = np.array(len(labels)), np.array(labels.sum())
-        return click_statistics(count, clicks, train["label"].mean(), data.summary.preprocess)
+        config, share = data.summary.preprocess, data.summary.smoothing_shares["user_id"]
+        return click_statistics(count, clicks, train["label"].mean(), config, share)
 
     for i in range(200):
         np.testing.assert_allclose(
@@ -110,6 +111,20 @@ def test_click_statistics_follow_their_formula():
         [count, odds], [np.log(31) / 8, np.log(rate / (1 - rate) / 0.25)], rtol=1e-6
     )
     assert rare.tolist() == [0, 0]
+
+
+def test_a_column_that_foretells_the_label_is_smoothed_less_and_stays_so(tmp_path):
+    random = np.random.default_rng(0)
+    telling, idle = random.integers(500, size=(2, 6000))
+    log = pd.DataFrame({"telling": telling, "idle": idle}).astype(str).radd("x")
+    log["label"] = (random.random(6000) < np.where(telling % 4, 0.05, 0.9)).astype(int)
+    settings = SMALL | {"data.pairs": [], "train.epochs": 1}
+    normdnn_keras.train(normdnn_keras.preprocess(log, tmp_path / "a", settings=settings).parent)
+    later = log.assign(label=random.permutation(log["label"]))
+    normdnn_keras.preprocess(later, tmp_path / "b", warm_start=tmp_path / "a")
+    for run in "ab":
+        shares = EncodedData(tmp_path / run / "data").summary.smoothing_shares
+        assert shares == {"telling": 0.25, "idle": 1}
 
 
 def test_the_pair_that_matters_is_chosen_and_no_other(tmp_path):

@@ -13,7 +13,9 @@ def log_of(trained_run):
     summary = EncodedData(trained_run / "data").summary
 
     def sized(rows, counted=None):
-        splits = summary.splits | {"train": summary.splits["train"].model_copy(update={"rows": rows})}
+        splits = summary.splits | {
+            "train": summary.splits["train"].model_copy(update={"rows": rows})
+        }
         return summary.model_copy(update={"splits": splits, "counted_rows": counted or rows})
 
     return sized
@@ -23,10 +25,10 @@ def log_of(trained_run):
     ("rows", "counted", "given", "rate"),
     [
         (5000, None, {}, 1e-3),
-        (250_000, None, {"batch_size": 64}, 1e-3),
-        (1_000_000, None, {}, 5e-4),
+        (1_000_000, None, {"batch_size": 64}, 1e-3),
+        (2_000_000, None, {}, 5e-4),
         (25_000_000, None, {}, 1e-4),
-        (25_000_000, None, {"batch_size": 4000}, 2e-4),
+        (20_000_000, None, {"batch_size": 4000}, 2e-4),
         (5000, 25_000_000, {}, 1e-4),
         (25_000_000, None, {"learning_rate": 0.003}, 0.003),
         (25_000_000, None, {"optimizer": "adagrad"}, 1e-3),

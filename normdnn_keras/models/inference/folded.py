@@ -84,7 +84,7 @@ class FoldedFront:
         self._bounds = [0, context, context + joined, len(fields)]
         self._context, self._joined, self._others = (self._layout(n, n + 1) for n in range(3))
         self._whole, self._candidates = self._layout(0, 3), self._layout(1, 3)
-        self.table = None
+        self.table, self._trusts_ids = None, kernels.trusts_ids
         if front.embedding.table is not None:
             self.table = FrozenTable(
                 np.pad(front.embedding.table, [(0, 1), (0, 0)]), table, kernels
@@ -171,8 +171,10 @@ class FoldedFront:
         if self.table is None or "ids" not in inputs:
             return _Found(layout, inputs.get("values"))
         embedding, ids = self._front.embedding, inputs["ids"]
-        valid = ops.equal(layout.clip(ids), ids)
-        rows = ops.where(valid, ids + layout.first_rows, embedding.fields.table_rows)
+        rows, valid = ids + layout.first_rows, None
+        if not self._trusts_ids or any(run.field.is_list for run in layout.runs):
+            valid = ops.equal(layout.clip(ids), ids)
+            rows = ops.where(valid, rows, embedding.fields.table_rows)
         # Slices of a matrix are plain copies, and those of a cube are not.
         table = ops.reshape(self.table(rows), (ids.shape[0] or -1, ids.shape[1] * embedding.width))
         return _Found(layout, inputs.get("values"), valid, table)

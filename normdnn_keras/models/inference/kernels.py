@@ -22,10 +22,12 @@ class Kernels:
     Attributes:
         take: A table's rows by their numbers, none of which is negative.
         hold: Keeps a weight in a type, for `ops.convert_to_tensor`.
+        trusts_ids: Whether only a list's padding can be out of its field's range.
     """
 
     take: Callable[[Tensor, Tensor], Tensor] = lambda table, rows: ops.take(table, rows, axis=0)
     hold: Callable[[np.ndarray, str], Tensor] = frozen
+    trusts_ids: bool = False
 
 
 PORTABLE = Kernels()
