@@ -1,7 +1,6 @@
 """What was learnt from the training rows, from which the transform graph is built."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from normdnn_keras.pipelines.splits import FOLDS
 from normdnn_keras.pipelines.vocabulary import Vocabulary, click_statistics, smoothing_shares
 from normdnn_keras.storage.arrays import Arrays, read_arrays, select, write_arrays
 from normdnn_keras.storage.paths import Location
+from normdnn_keras.threads import on_all_cores
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ class Analysis:
         exact = any(one.exact_values for one in features.encoded(self.data))
         return np.float16 if self.config.scaling == "rank" and not exact else np.float32
 
-    def out_of_fold(self) -> Iterator[np.ndarray]:
+    def out_of_fold(self) -> list[np.ndarray]:
         """For each fold, the tokens' statistics from the other folds' rows."""
         tokens = self.vocabulary
         shares = _by_token(self.shares, features.token_fields(self.data), tokens)
         count, clicks = tokens.count.sum(axis=1), tokens.clicks.sum(axis=1)
-        for fold in range(FOLDS):
+
+        def without(fold: int) -> np.ndarray:
             others = count - tokens.count[:, fold], clicks - tokens.clicks[:, fold]
-            yield click_statistics(*others, self.click_rate, self.config, shares)
+            found = click_statistics(*others, self.click_rate, self.config, shares)
+            return found.astype(np.float16)
+
+        return on_all_cores(without, range(FOLDS))
 
     def fields(self) -> dict[str, list[Field]]:
         """The fields of each feature."""

@@ -19,10 +19,17 @@ Tensors = dict[str, tf.Tensor]
 class BlockEncoder:
     """Each distinct cell passes through the graph once, unless a field joins two columns."""
 
-    def __init__(self, encoder: Encoder, data: DataConfig, fields: Mapping[str, list[Field]]):
+    def __init__(
+        self,
+        encoder: Encoder,
+        data: DataConfig,
+        fields: Mapping[str, list[Field]],
+        value_type: type[np.floating],
+    ) -> None:
         features = [one for own in groups(data).values() for one in own]
         self._by_row = any(len(one.sources) > 1 for one in features)
         self._slots = [(one.sources[0], _slots(fields[one.name])) for one in features]
+        self._types = {"ids": np.int32, "places": np.int32, "values": value_type}
         self._encoder, specs = encoder, input_specs(data)
         rows = dict.fromkeys(specs if self._by_row else (), tf.TensorSpec([None], tf.int32))
         self._graph = tf.function(self._run, autograph=False).get_concrete_function(specs, rows)
@@ -38,19 +45,21 @@ class BlockEncoder:
         stop = 0
         for own in selections:
             span = slice(stop, stop := stop + len(own))
-            yield (
-                select(outputs, span)
-                if self._by_row
-                else self._of_rows(outputs, cells, select(chosen, span))
-            )
+            if self._by_row:
+                yield select(outputs, span)
+            else:
+                yield self._of_rows(outputs, cells, select(chosen, span))
 
     def _run(self, distinct: Tensors, rows: Tensors) -> Tensors:
         def column(name: str) -> tf.Tensor:
             return tf.gather(distinct[name], rows[name]) if rows else distinct[name]
 
         found = self._encoder.inlined(cache(column)).values()
-        names = {name for own in found for name in own}
-        return {name: tf.concat([x[name] for x in found if name in x], 1) for name in sorted(names)}
+        pieces = {
+            name: [tf.cast(own[name], dtype) for own in found if name in own]
+            for name, dtype in self._types.items()
+        }
+        return {name: tf.concat(own, 1) for name, own in pieces.items() if own}
 
     def _of_rows(self, outputs: Arrays, cells: Cells, chosen: Arrays) -> Arrays:
         """From the distinct cells' outputs. A slot at a time stays in the processor's cache."""

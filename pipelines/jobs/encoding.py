@@ -33,6 +33,7 @@ _MOST_CELLS = 2**25
 class _Job:
     data: DataConfig
     fields: dict[str, list[Field]]
+    value_type: type[np.floating]
     transform: Location
     side: Location | None
     starts: dict[str, int]
@@ -42,7 +43,7 @@ class _Job:
     @cached_property
     def loaded(self) -> tuple[BlockEncoder, np.ndarray | None]:
         with on_disk(self.transform) as folder:
-            encoder = BlockEncoder(Encoder(folder), self.data, self.fields)
+            encoder = BlockEncoder(Encoder(folder), self.data, self.fields, self.value_type)
         return encoder, read_arrays(self.side)["table"] if self.side else None
 
     @cached_property
@@ -64,6 +65,7 @@ def encode(
     job = _Job(
         log.config,
         analysis.fields(),
+        analysis.value_type,
         transform,
         side if starts else None,
         starts,
@@ -141,10 +143,8 @@ def _encode_rows(
             write_arrays(job.shards / name, packed(rows, job.schema))
         written[name] = len(rows["label"])
 
-    for index, (chosen, shard) in enumerate(
-        zip(by_split, encoder(block.cells, by_split), strict=True)
-    ):
-        if not len(chosen):
+    for index, shard in enumerate(encoder(block.cells, by_split)):
+        if not len(chosen := by_split[index]):
             continue
         split, places = SPLITS[index], shard.pop("places", None)
         if known and side is not None:
