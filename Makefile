@@ -5,8 +5,7 @@ PEERS := .venv-peers
 
 # uv is several times as fast as pip, but does not read pip's settings, so it is told pip's index.
 INDEX = $$($(BIN)/pip config list | sed -n "s/.*[.]index-url='\(.*\)'/UV_DEFAULT_INDEX=\1/p")
-COMPILE = --compile-bytecode
-INSTALL = env $(INDEX) $(BIN)/uv pip install --quiet --system-certs $(COMPILE) \
+INSTALL = env $(INDEX) $(BIN)/uv pip install --quiet --system-certs --compile-bytecode \
 	--python $(BIN)/python -c constraints.txt -e
 
 # The tests start many processes, and each would compile the project's source again.
@@ -14,8 +13,6 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install test test-cluster test-portable lint benchmark benchmark-accuracy clean
 
-# The demo compiles the modules that it imports, which are a small part of all.
-demo: COMPILE =
 demo: install
 	$(BIN)/normdnn demo
 
